@@ -1,5 +1,6 @@
 """How soon an agent's commit becomes an event, and what being followed costs the agent."""
 
+import os
 import random
 import resource
 import time
@@ -30,10 +31,15 @@ def event_delays(work: Workspace, database: Path, thread_ids: list[str]) -> list
 
 
 def median_commit(work: Workspace, database: Path) -> float:
+    os.sync()  # a commit waits for the disk, so earlier writes would count against it
     with live_agent(database, new_threads()) as log:
         time.sleep(work.seconds)
     expect("failed runs of the agent", log.failed_runs, 0)
     return median(log.commit_seconds)
+
+
+def with_range(seconds: list[float]) -> str:
+    return f"{median(seconds) * 1e6:.0f} µs ({min(seconds) * 1e6:.0f} to {max(seconds) * 1e6:.0f})"
 
 
 def run(work: Workspace) -> None:
@@ -66,11 +72,5 @@ def run(work: Workspace) -> None:
     table(
         f"The median commit of an agent writing flat out, {work.rounds} rounds of {work.seconds} s",
         ["Alone", "Followed", "Ratio"],
-        [
-            [
-                f"{median(alone) * 1e6:.0f} µs",
-                f"{median(beside) * 1e6:.0f} µs",
-                ratio(median(beside), median(alone)),
-            ]
-        ],
+        [[with_range(alone), with_range(beside), ratio(median(beside), median(alone))]],
     )

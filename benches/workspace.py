@@ -1,5 +1,6 @@
 """The options of a run, and the load files that it makes once and then reuses."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -40,7 +41,7 @@ class Workspace:
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             copy = Path(shutil.copy(database, scratch))
             # Otherwise the kernel, or the agent's first commit, writes it out during a measurement.
-            subprocess.run(["sync", copy], check=True)
+            os.sync()
             yield copy
 
     def _made(self, name: str, script: str, *options: str) -> Path:
@@ -52,7 +53,7 @@ class Workspace:
                 Path(f"{database}{suffix}").unlink(missing_ok=True)
             forget_index(database)
             subprocess.run([sys.executable, HERE / script, database, *options], check=True, stdout=sys.stderr)
-            subprocess.run(["sync", database], check=True)
+            os.sync()
         return database
 
 
