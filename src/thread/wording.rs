@@ -1,0 +1,28 @@
+//! Values and text, cut and counted for people.
+
+use serde_json::Value;
+
+/// A value as people write it: text without its quotes.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// The text on one line, cut to `limit` characters.
+pub fn shorten(text: &str, limit: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));
+    let mut chars = words.skip(1).peekable();
+    let mut short: String = chars.by_ref().take(limit).collect();
+    if chars.peek().is_some() {
+        short.pop();
+        short.push('…');
+    }
+    short
+}
+
+/// `1 thread`, `12,000 threads`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or_default() {
+        1 => format!("1 {noun}"),
+        count => format!("{} {noun}s", indicatif::HumanCount(count)),
+    }
+}
