@@ -1,0 +1,326 @@
+//! Our connections to the agent's file, and their short lives.
+//!
+//! They are opened in rounds. A round ends when it falls idle, when the agent lets go, or after
+//! [`LONGEST_ALONE`] if no agent holds the file. All its connections then close together, because
+//! only the last close folds the WAL in. A pool that kept idle connections would defeat this.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+
+use super::files::{Files, Holder, Probe};
+use super::{Error, Result};
+use crate::platform;
+use crate::time::Time;
+
+const TICK: Duration = Duration::from_millis(4);
+const LONGEST_IDLE: Duration = Duration::from_millis(30);
+const LONGEST_ALONE: Duration = Duration::from_millis(60);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Connections {
+    pub files: Files,
+    state: Mutex<State>,
+    janitor: OnceLock<thread::Thread>,
+    unheld_at_micros: AtomicI64,
+}
+
+#[derive(Default)]
+struct State {
+    round: Option<Round>,
+    rounds: u64,
+    /// How many connections are in use, of this round or an earlier one.
+    lent: usize,
+    probe: Option<Probe>,
+    /// We had to open the file without being its owner, so any sidecars of ours must go afterwards.
+    was_guest: bool,
+}
+
+struct Round {
+    access: Access,
+    idle: Vec<Open>,
+    /// `PRAGMA data_version` means something only within one connection, so the watcher has its own.
+    watcher: Option<Open>,
+    began: Instant,
+    used: Instant,
+    was_held: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    /// Read-write, although we only read: a read-only connection cannot fold the WAL in as it closes.
+    Owner,
+    Guest,
+    /// A guest where there are no sidecars, and so no agent. It creates none, and sees no commit.
+    Frozen,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Read,
+    Watch,
+    Write,
+}
+
+struct Open {
+    connection: Connection,
+    has_task_path: bool,
+    data_version: Option<i64>,
+}
+
+pub struct Lease<'a> {
+    open: Option<Open>,
+    from: &'a Connections,
+    purpose: Purpose,
+    round: u64,
+    pub is_frozen: bool,
+}
+
+impl Connections {
+    pub fn start(path: &Path) -> Arc<Self> {
+        let this = Arc::new(Self {
+            files: Files::new(path),
+            state: Mutex::default(),
+            janitor: OnceLock::new(),
+            unheld_at_micros: AtomicI64::new(0),
+        });
+        let weak = Arc::downgrade(&this);
+        this.janitor.get_or_init(|| thread::spawn(move || tend(&weak)).thread().clone());
+        this
+    }
+
+    pub fn lend(&self, purpose: Purpose) -> Result<Lease<'_>> {
+        let mut state = self.state.lock();
+        let mut round = match state.round.take() {
+            Some(round) => round,
+            None => self.begin_round(&mut state)?,
+        };
+        round.used = Instant::now();
+        let (access, open) = match purpose {
+            Purpose::Read => (round.access, round.idle.pop()),
+            Purpose::Watch => (round.access, round.watcher.take()),
+            Purpose::Write => (round.access, None),
+        };
+        state.round = Some(round);
+        state.lent += 1;
+        let mut lease =
+            Lease { open, from: self, purpose, round: state.rounds, is_frozen: access == Access::Frozen };
+        drop(state);
+        if lease.open.is_none() {
+            lease.open = Some(Open::new(&self.files.main, access, purpose)?);
+        }
+        Ok(lease)
+    }
+
+    fn begin_round(&self, state: &mut State) -> Result<Round> {
+        // Touching an empty file could get in the way of the agent that is setting it up.
+        let holder = match self.files.main.metadata() {
+            Ok(metadata) if metadata.len() == 0 => Err(Error::Absent),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::Absent),
+            _ => Ok(self.probe(state)?),
+        }?;
+        self.files.resolve_links();
+        let access = match platform::may_act_as_owner(&self.files.main) {
+            true => Access::Owner,
+            false if self.files.stamp().wal.is_some() || holder.is_present() && self.files.has_sidecars() => {
+                Access::Guest
+            }
+            false => Access::Frozen,
+        };
+        state.was_guest |= access == Access::Guest;
+        state.rounds += 1;
+        self.janitor.get().inspect(|janitor| janitor.unpark());
+        let now = Instant::now();
+        Ok(Round {
+            access,
+            idle: Vec::new(),
+            watcher: None,
+            began: now,
+            used: now,
+            was_held: holder.is_present(),
+        })
+    }
+
+    fn probe(&self, state: &mut State) -> io::Result<Holder> {
+        let mut probe = match state.probe.take() {
+            Some(probe) if !probe.is_of_another_file(&self.files) => probe,
+            stale => {
+                // The connections to a file that was replaced close before its probe does.
+                state.round = None;
+                drop(stale);
+                Probe::open(&self.files)?
+            }
+        };
+        let holder = probe.holder(&self.files);
+        state.probe = Some(probe);
+        Ok(holder)
+    }
+
+    pub fn holder(&self) -> Holder {
+        let mut state = self.state.lock();
+        let before = Time::now();
+        let holder = self.probe(&mut state).unwrap_or(Holder::Nobody);
+        if holder == Holder::Nobody {
+            self.unheld_at_micros.fetch_max(before.micros(), Ordering::Relaxed);
+        }
+        self.close_probe_if_unused(&mut state);
+        holder
+    }
+
+    pub fn unheld_at(&self) -> Time {
+        Time::from_micros(self.unheld_at_micros.load(Ordering::Relaxed))
+    }
+
+    /// Ends the round. Connections in use close as they come back.
+    pub fn retire(&self) {
+        let mut state = self.state.lock();
+        let closing =
+            state.round.take().into_iter().flat_map(|round| round.idle.into_iter().chain(round.watcher));
+        self.close(closing, &mut state);
+    }
+
+    fn close(&self, connections: impl IntoIterator<Item = Open>, state: &mut State) {
+        for open in connections {
+            if state.probe.as_mut().map(|probe| probe.holder(&self.files)) == Some(Holder::SomebodyUnlocked) {
+                let _ = open.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+            }
+        }
+        self.close_probe_if_unused(state);
+    }
+
+    fn close_probe_if_unused(&self, state: &mut State) {
+        if state.round.is_some() || state.lent > 0 {
+            return;
+        }
+        let holder = state.probe.take().map(|mut probe| probe.holder(&self.files));
+        if std::mem::take(&mut state.was_guest) && holder == Some(Holder::Nobody) {
+            self.files.remove_own_sidecars();
+        }
+    }
+
+    /// Ends the round if its time has come, and tells whether one is still going.
+    fn tend_round(&self) -> bool {
+        if self.state.lock().round.is_none() {
+            return false;
+        }
+        let is_held = self.holder().is_present();
+        let is_over = self.state.lock().round.as_mut().is_some_and(|round| {
+            round.was_held |= is_held;
+            round.used.elapsed() > LONGEST_IDLE
+                || !is_held && (round.was_held || round.began.elapsed() > LONGEST_ALONE)
+        });
+        if is_over {
+            self.retire();
+        }
+        true
+    }
+}
+
+fn tend(connections: &Weak<Connections>) {
+    while let Some(is_going) = connections.upgrade().map(|connections| connections.tend_round()) {
+        if is_going { thread::sleep(TICK) } else { thread::park() }
+    }
+}
+
+impl Drop for Connections {
+    fn drop(&mut self) {
+        self.retire();
+        self.janitor.get().inspect(|janitor| janitor.unpark());
+    }
+}
+
+impl Open {
+    fn new(path: &Path, access: Access, purpose: Purpose) -> Result<Self> {
+        let (mode, options) = match access {
+            Access::Owner => (OpenFlags::SQLITE_OPEN_READ_WRITE, None),
+            Access::Guest => (OpenFlags::SQLITE_OPEN_READ_ONLY, None),
+            Access::Frozen => (OpenFlags::SQLITE_OPEN_READ_ONLY, Some("immutable=1")),
+        };
+        let mut uri =
+            url::Url::from_file_path(path).map_err(|()| io::Error::from(io::ErrorKind::InvalidFilename))?;
+        uri.set_query(options);
+        let connection = Connection::open_with_flags(
+            uri.as_str(),
+            mode | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        )?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(32);
+        connection.pragma_update(None, "query_only", purpose != Purpose::Write)?;
+        let tables: i64 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
+        let has = |table, column| connection.column_exists(None, table, column);
+        if has("checkpoints", "thread_ts")? {
+            return Err(Error::OldSchema);
+        }
+        if tables > 0 && !has("checkpoints", "checkpoint_ns")? {
+            return Err(Error::OtherDatabase);
+        }
+        // The saver creates its two tables one after the other.
+        if !has("writes", "checkpoint_ns")? {
+            return Err(Error::Absent);
+        }
+        Ok(Self { has_task_path: has("writes", "task_path")?, connection, data_version: None })
+    }
+}
+
+impl Lease<'_> {
+    pub fn has_task_path(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.has_task_path)
+    }
+
+    /// Whether anything was committed since this connection last asked; `None` the first time.
+    pub fn has_moved(&mut self) -> Result<Option<bool>> {
+        let version = self.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+        Ok(self
+            .open
+            .as_mut()
+            .and_then(|open| open.data_version.replace(version))
+            .map(|before| before != version))
+    }
+
+    pub fn run(&self, sql: &str) -> Result<()> {
+        self.prepare_cached(sql)?.execute([])?;
+        Ok(())
+    }
+}
+
+impl Deref for Lease<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        match &self.open {
+            Some(open) => &open.connection,
+            None => unreachable!("a lease has its connection until it is dropped"),
+        }
+    }
+}
+
+impl DerefMut for Lease<'_> {
+    fn deref_mut(&mut self) -> &mut Connection {
+        match &mut self.open {
+            Some(open) => &mut open.connection,
+            None => unreachable!("a lease has its connection until it is dropped"),
+        }
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let is_clean = self.open.is_some() && (self.is_autocommit() || self.run("ROLLBACK").is_ok());
+        let mut state = self.from.state.lock();
+        state.lent -= 1;
+        let is_current = is_clean && state.rounds == self.round;
+        match (state.round.as_mut().filter(|_| is_current), self.purpose) {
+            (Some(round), Purpose::Read) => round.idle.extend(self.open.take()),
+            (Some(round), Purpose::Watch) => round.watcher = self.open.take(),
+            _ => self.from.close(self.open.take(), &mut state),
+        }
+    }
+}

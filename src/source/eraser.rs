@@ -1,0 +1,176 @@
+//! The only code that changes the agent's file: deleting rows, and compacting. Also its backup.
+//!
+//! The agent fails its run after waiting 5 s for the write lock, and a JavaScript agent is frozen
+//! for as long as it waits. So we take the lock in short batches, and pause between them.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use rusqlite::Connection;
+use rusqlite::backup::{Backup, StepResult};
+
+use super::connections::{Lease, Purpose};
+use super::{Error, Parcel, Reader, Result, Source};
+use crate::platform;
+
+const BATCH: Duration = Duration::from_millis(12);
+/// Longer than the gaps between the tries of an agent that has waited out one batch.
+const PAUSE: Duration = Duration::from_millis(30);
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// A write transaction.
+pub struct Eraser<'a> {
+    pub reader: Reader<'a>,
+    began: Instant,
+}
+
+impl Eraser<'_> {
+    pub fn has_time(&self) -> bool {
+        self.began.elapsed() < BATCH
+    }
+
+    /// Removes the parcels, and puts them back unless `is_sound` then agrees.
+    pub fn remove_if<E: From<Error>>(
+        &mut self,
+        thread_id: &str,
+        parcels: &[Parcel],
+        is_sound: impl FnOnce(&mut Reader<'_>) -> std::result::Result<bool, E>,
+    ) -> std::result::Result<bool, E> {
+        self.reader.lease()?.run("SAVEPOINT parcels")?;
+        self.remove(thread_id, parcels)?;
+        let is_sound = is_sound(&mut self.reader)?;
+        let lease = self.reader.lease()?;
+        if !is_sound {
+            lease.run("ROLLBACK TO parcels")?;
+        }
+        lease.run("RELEASE parcels")?;
+        Ok(is_sound)
+    }
+
+    pub fn remove(&self, thread_id: &str, parcels: &[Parcel]) -> Result<()> {
+        let lease = self.reader.lease()?;
+        for sql in [
+            "DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?",
+            "DELETE FROM writes WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?",
+        ] {
+            let mut statement = lease.prepare_cached(sql)?;
+            for parcel in parcels {
+                statement.execute([thread_id, &parcel.namespace, &parcel.id])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Source {
+    pub fn check_writable(&self) -> Result<()> {
+        if self.path.exists() && !platform::may_act_as_owner(&self.path) {
+            Err(Error::NotOwner)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn writer(&self) -> Result<Lease<'_>> {
+        self.check_writable()?;
+        let lease = self.connections.lend(Purpose::Write)?;
+        // The commit neither syncs nor checkpoints: both are done after the lock is given back.
+        // A savepoint's journal holds the rows being erased, so it stays in memory.
+        lease.execute_batch("PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA temp_store = MEMORY")?;
+        Ok(lease)
+    }
+
+    /// Runs one batch. `work` should return once [`Eraser::has_time`] is false.
+    pub fn erase<T, E: From<Error>>(
+        &self,
+        blob_limit: u64,
+        work: impl FnOnce(&mut Eraser<'_>) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let mut erased_at = self.erased_at.lock();
+        if let Some(last) = erased_at.filter(|_| self.holder() != super::Holder::Nobody) {
+            sleep(PAUSE.saturating_sub(last.elapsed()));
+        }
+        let mut lease = self.writer()?;
+        begin_writing(&mut lease)?;
+        let mut eraser = Eraser { reader: Reader::within(lease, blob_limit), began: Instant::now() };
+        let outcome = work(&mut eraser)?;
+        let lease = eraser.reader.lease()?;
+        lease.run("COMMIT")?;
+        *erased_at = Some(Instant::now());
+        checkpoint(lease, "PASSIVE")?;
+        Ok(outcome)
+    }
+
+    /// Empties the WAL, whose old frames still hold what was erased. False if a reader kept us from it.
+    pub fn clear_wal(&self) -> Result<bool> {
+        let lease = self.writer()?;
+        // While this waits for a reader it blocks the agent, so it gives up early and tries again.
+        lease.busy_timeout(BATCH)?;
+        persist(|| Ok(checkpoint(&lease, "PASSIVE")? && checkpoint(&lease, "TRUNCATE")?))
+    }
+
+    /// Rewrites the file without its free pages. This locks it for as long as it takes.
+    pub fn compact(&self) -> Result<()> {
+        // Another Threaddesk holds the file for moments at a time; an agent holds it throughout.
+        if !persist(|| Ok(!self.holder().is_present()))? {
+            return Err(Error::InUse);
+        }
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let (main, wal) = self.bytes();
+        let live = (main + wal).saturating_sub(self.read(0)?.free_bytes()?.cast_unsigned());
+        // One copy for the new file, and one for its way through the WAL.
+        let (needed, free) = (ByteSize(live * 2), ByteSize(fs4::available_space(folder)?));
+        if free < needed {
+            return Err(Error::DiskFull { needed, free });
+        }
+        let lease = self.writer()?;
+        lease.pragma_update(None, "temp_store_directory", folder.to_string_lossy())?;
+        lease.execute_batch("PRAGMA temp_store = FILE; PRAGMA synchronous = FULL; VACUUM")?;
+        persist(|| checkpoint(&lease, "TRUNCATE")).map(drop)
+    }
+
+    /// Copies the file as it is at one moment, reporting pages done and pages in all.
+    pub fn back_up(&self, destination: &Path, progress: impl Fn(u64, u64)) -> Result<()> {
+        let reader = self.read(0)?;
+        // The first read pins the transaction's snapshot, so the agent's commits do not restart the copy.
+        reader.free_bytes()?;
+        let mut copy = Connection::open(destination)?;
+        let backup = Backup::new(reader.lease()?, &mut copy)?;
+        while backup.step(4096)? != StepResult::Done {
+            let pages = backup.progress();
+            progress(
+                (pages.pagecount - pages.remaining).unsigned_abs().into(),
+                pages.pagecount.unsigned_abs().into(),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// SQLite's own waiting backs off to 100 ms, and would seldom find a gap in a busy agent's commits.
+fn begin_writing(lease: &mut Lease<'_>) -> Result<()> {
+    const TRIES: i32 = 50_000;
+    lease.busy_handler(Some(|tries| {
+        sleep(Duration::from_micros(100));
+        tries < TRIES
+    }))?;
+    lease.run("BEGIN IMMEDIATE")
+}
+
+/// Whether the checkpoint ran without being blocked.
+fn checkpoint(connection: &Connection, mode: &str) -> Result<bool> {
+    Ok(!connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get::<_, bool>(0))?)
+}
+
+fn persist(mut attempt: impl FnMut() -> Result<bool>) -> Result<bool> {
+    let began = Instant::now();
+    while !attempt()? {
+        if began.elapsed() > PATIENCE {
+            return Ok(false);
+        }
+        sleep(PAUSE);
+    }
+    Ok(true)
+}

@@ -1,0 +1,309 @@
+//! Finding threads in the index.
+//!
+//! A filter is a list of sets that a thread must be in. If one is small, the query starts from it;
+//! otherwise it walks the index of its sort order until the page is full. Either way its cost follows
+//! the number of matches and not the size of the file. SQLite cannot choose this well by itself.
+
+use rusqlite::params_from_iter;
+use rusqlite::types::Value as Param;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use strum::VariantArray;
+
+use super::columns::AsJson;
+use super::text::{self, PART_BITS};
+use super::{Db, Result, terms};
+use crate::thread::{Phase, Summary};
+use crate::time::Time;
+
+const SMALL_SET: i64 = 1000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// `None` for any.
+    pub phases: Option<Vec<Phase>>,
+    pub phase_before: Option<Time>,
+    pub written_before: Option<Time>,
+    /// Empty for any.
+    pub ids: Vec<String>,
+    pub agent_id: Option<String>,
+    pub metadata: Map<String, Value>,
+    /// Metadata as typed in `key=value`, where `7` may mean the text or the number.
+    pub typed_metadata: Vec<(String, String)>,
+    /// Leaves out the threads whose metadata has any of these.
+    pub without_metadata: Map<String, Value>,
+    /// The index applies only its scalars, and lets every encrypted thread pass.
+    pub values: Map<String, Value>,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SortBy {
+    ThreadId,
+    Status,
+    CreatedAt,
+    #[default]
+    UpdatedAt,
+    StateUpdatedAt,
+    PhaseSince,
+    /// Fleet's order: by last write, with the threads that never ran last.
+    #[serde(skip)]
+    Activity,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    Asc,
+    #[default]
+    Desc,
+}
+
+/// A thread's place in [`SortBy::Activity`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Position(i64, i64, i64);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Page {
+    pub sort_by: SortBy,
+    pub order: Order,
+    pub after: Option<Position>,
+    pub offset: i64,
+    /// `None` for all.
+    pub limit: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub n: i64,
+    pub id: String,
+    pub phase: Phase,
+    pub phase_since: Time,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub state_updated_at: Option<Time>,
+    pub metadata: Map<String, Value>,
+    pub summary: Summary,
+}
+
+impl Listed {
+    pub fn position(&self) -> Position {
+        Position(self.state_updated_at.unwrap_or_default().micros(), self.updated_at.micros(), self.n)
+    }
+}
+
+impl SortBy {
+    /// The index that has this order, and its columns.
+    fn plan(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::ThreadId => ("sqlite_autoindex_threads_1", &["id"]),
+            Self::Status => (
+                "threads_by_updated_at",
+                &[
+                    "CASE phase WHEN 'running' THEN 0 WHEN 'failed' THEN 1 WHEN 'unreadable' THEN 1 WHEN 'finished' THEN 2 ELSE 3 END",
+                    "updated_at",
+                    "n",
+                ],
+            ),
+            Self::CreatedAt => ("threads_by_created_at", &["created_at", "n"]),
+            Self::UpdatedAt => ("threads_by_updated_at", &["updated_at", "n"]),
+            Self::StateUpdatedAt => ("threads_by_written_at", &["written_at", "n"]),
+            Self::PhaseSince => ("threads_by_phase_since", &["phase_since", "n"]),
+            Self::Activity => ("threads_by_activity", &["state_updated_at", "updated_at", "n"]),
+        }
+    }
+}
+
+enum Set {
+    Ids(Vec<String>),
+    /// The threads that have either term.
+    Terms(i64, i64),
+    Phrase(String),
+}
+
+impl Set {
+    fn params(&self) -> Vec<Param> {
+        match self {
+            Self::Ids(ids) => vec![Value::from(ids.as_slice()).to_string().into()],
+            Self::Terms(one, other) => vec![(*one).into(), (*other).into()],
+            Self::Phrase(phrase) => vec![phrase.clone().into()],
+        }
+    }
+
+    fn members(&self) -> String {
+        match self {
+            Self::Ids(_) => {
+                "SELECT named.n FROM json_each(?) JOIN threads AS named ON named.id = value".into()
+            }
+            Self::Terms(..) => "SELECT thread FROM terms WHERE hash IN (?, ?)".into(),
+            Self::Phrase(_) => format!("SELECT rowid >> {PART_BITS} FROM texts WHERE texts MATCH ?"),
+        }
+    }
+
+    fn membership(&self, of_few_threads: bool) -> String {
+        match self {
+            Self::Terms(..) => "EXISTS (SELECT 1 FROM terms WHERE hash IN (?, ?) AND thread = n)".into(),
+            Self::Phrase(_) if of_few_threads => {
+                format!(
+                    "EXISTS (SELECT 1 FROM texts WHERE texts MATCH ? AND rowid >= n << {PART_BITS} AND rowid < (n + 1) << {PART_BITS})"
+                )
+            }
+            _ => format!("+n IN ({})", self.members()),
+        }
+    }
+}
+
+impl Filter {
+    fn phases(&self) -> &[Phase] {
+        self.phases.as_deref().unwrap_or(Phase::VARIANTS)
+    }
+
+    pub fn conditions(&self) -> usize {
+        self.sets().len()
+    }
+
+    fn sets(&self) -> Vec<Set> {
+        let exact = terms::of_metadata(&self.metadata)
+            .into_iter()
+            .chain(self.agent_id.as_deref().map(terms::of_agent));
+        let mut sets: Vec<_> = exact.map(|term| Set::Terms(term, term)).collect();
+        sets.extend(
+            terms::of_values(&self.values).into_iter().map(|term| Set::Terms(term, terms::ENCRYPTED)),
+        );
+        for (key, typed) in &self.typed_metadata {
+            let term = |value: Value| terms::of_metadata(&Map::from_iter([(key.clone(), value)]))[0];
+            let parsed = serde_json::from_str(typed).ok().filter(|value: &Value| !value.is_object());
+            sets.push(Set::Terms(
+                term(typed.as_str().into()),
+                term(parsed.unwrap_or_else(|| typed.as_str().into())),
+            ));
+        }
+        sets.extend(text::phrases(&self.text).into_iter().map(Set::Phrase));
+        sets.extend((!self.ids.is_empty()).then(|| Set::Ids(self.ids.clone())));
+        sets
+    }
+}
+
+/// The `FROM` and `WHERE` of a query.
+struct Selection {
+    sql: String,
+    params: Vec<Param>,
+}
+
+impl Selection {
+    fn new(filter: &Filter, sets: &[Set], start: Option<(usize, i64)>, index: &str) -> Self {
+        let phases: Vec<_> = filter.phases().iter().map(|phase| format!("'{phase}'")).collect();
+        let access = if start.is_some() { "NOT INDEXED".into() } else { format!("INDEXED BY {index}") };
+        let mut this = Self {
+            sql: format!("FROM threads {access} WHERE phase IN ({})", phases.join(", ")),
+            params: Vec::new(),
+        };
+        for (position, set) in sets.iter().enumerate() {
+            match start {
+                Some((first, _)) if first == position => {
+                    this.and(&format!("n IN ({})", set.members()), set.params())
+                }
+                _ => this
+                    .and(&set.membership(start.is_some_and(|(_, size)| size < SMALL_SET / 10)), set.params()),
+            }
+        }
+        for term in terms::of_metadata(&filter.without_metadata) {
+            this.and("NOT EXISTS (SELECT 1 FROM terms WHERE hash = ? AND thread = n)", [term.into()]);
+        }
+        for (condition, time) in
+            [("phase_since < ?", filter.phase_before), ("written_at < ?", filter.written_before)]
+        {
+            time.inspect(|time| this.and(condition, [time.micros().into()]));
+        }
+        this
+    }
+
+    fn and(&mut self, condition: &str, params: impl IntoIterator<Item = Param>) {
+        self.sql.extend([" AND ", condition]);
+        self.params.extend(params);
+    }
+}
+
+impl Db<'_> {
+    /// The position and size of the smallest set, if it has fewer than `bound` members.
+    fn smallest(&self, sets: &[Set], bound: i64) -> Result<Option<(usize, i64)>> {
+        let mut smallest = None;
+        for (position, set) in sets.iter().enumerate() {
+            let bound = smallest.map_or(bound, |(_, size)| size);
+            let params = params_from_iter(set.params().into_iter().chain([bound.into()]));
+            let size = self.number(&format!("SELECT count(*) FROM ({} LIMIT ?)", set.members()), params)?;
+            if size < bound {
+                smallest = Some((position, size));
+            }
+        }
+        Ok(smallest)
+    }
+
+    /// The row number and the id of each matching thread.
+    pub fn find(&self, filter: &Filter, page: Page) -> Result<Vec<(i64, String)>> {
+        let (sets, (index, columns)) = (filter.sets(), page.sort_by.plan());
+        let mut selection = Selection::new(filter, &sets, self.smallest(&sets, SMALL_SET)?, index);
+        if let Some(Position(written, updated, n)) = page.after {
+            selection
+                .and("(state_updated_at, updated_at, n) < (?, ?, ?)", [written, updated, n].map(Param::from));
+        }
+        let direction = if page.order == Order::Asc { "ASC" } else { "DESC" };
+        let order: Vec<_> = columns.iter().map(|column| format!("{column} {direction}")).collect();
+        let sql = format!("SELECT n {} ORDER BY {} LIMIT +? OFFSET +?", selection.sql, order.join(", "));
+        let params =
+            selection.params.into_iter().chain([page.limit.unwrap_or(-1).into(), page.offset.into()]);
+        let numbers: Vec<i64> = self.all(&sql, params_from_iter(params), |row| row.get(0))?;
+        let with_id =
+            |n| self.one("SELECT id FROM threads WHERE n = ?", [n], |row| Ok((n, row.get(0)?))).transpose();
+        numbers.into_iter().filter_map(with_id).collect()
+    }
+
+    pub fn count(&self, filter: &Filter) -> Result<i64> {
+        let counts = self.phase_counts()?;
+        let in_phases = filter.phases().iter().filter_map(|phase| counts.get(phase)).sum();
+        let mut sets = filter.sets();
+        let mut start = self.smallest(&sets, SMALL_SET)?;
+        if start.is_none() {
+            // Clients filter by `graph_id`, which every thread usually has.
+            let all: i64 = counts.values().sum();
+            let is_everything = |term| {
+                self.number("SELECT count(*) FROM terms WHERE hash = ?", [term]).is_ok_and(|size| size == all)
+            };
+            sets.retain(|set| !matches!(set, Set::Terms(term, _) if is_everything(*term)));
+            start = self.smallest(&sets, in_phases / 4)?;
+        }
+        if sets.is_empty()
+            && filter.without_metadata.is_empty()
+            && filter.phase_before.or(filter.written_before).is_none()
+        {
+            return Ok(in_phases);
+        }
+        let index = if filter.written_before.is_some() { SortBy::StateUpdatedAt } else { SortBy::PhaseSince }
+            .plan()
+            .0;
+        let selection = Selection::new(filter, &sets, start, index);
+        self.number(&format!("SELECT count(*) {}", selection.sql), params_from_iter(selection.params))
+    }
+
+    pub fn listed(&self, n: i64) -> Result<Option<Listed>> {
+        let sql = "SELECT id, phase, phase_since, created_at, updated_at, nullif(state_updated_at, 0), metadata, seal, sealed_summary FROM threads WHERE n = ?";
+        self.one(sql, [n], |row| {
+            Ok(Listed {
+                n,
+                id: row.get(0)?,
+                phase: row.get(1)?,
+                phase_since: row.get(2)?,
+                created_at: row.get(3)?,
+                updated_at: row.get(4)?,
+                state_updated_at: row.get(5)?,
+                metadata: row.get::<_, AsJson<_>>(6)?.0,
+                summary: self.unseal(row, 7, 8)?.unwrap_or_default(),
+            })
+        })
+    }
+
+    pub fn has_encrypted(&self) -> Result<bool> {
+        Ok(self.number("SELECT EXISTS (SELECT 1 FROM terms WHERE hash = ?)", [terms::ENCRYPTED])? > 0)
+    }
+}
