@@ -1,0 +1,185 @@
+//! Deleting threads, so that no trace of their text is left in either file.
+//!
+//! The intent is committed to our file first. From then on the thread is hidden, and if we are
+//! killed the next start finishes the job.
+
+use std::collections::{HashSet, VecDeque};
+
+use super::load::Effort;
+use super::upkeep::next_step;
+use super::{Desk, Error, Job, Result, Skip, Tally, feed};
+use crate::source::{self, Eraser, Parcel};
+use crate::store::{Action, Durability};
+
+struct Plan {
+    id: String,
+    actor: String,
+    parcels: Vec<Parcel>,
+    /// What the thread must still look like for the first step to go ahead; `None` once it has.
+    fingerprint: Option<Option<i64>>,
+    tally: Tally,
+    was_visible: bool,
+}
+
+/// What one batch did to a thread.
+#[derive(PartialEq)]
+enum Advance {
+    Begun,
+    Finished,
+    Spared,
+}
+
+impl Desk {
+    pub fn delete(&self, job: &Job<'_>) -> Result<Tally> {
+        self.run_job(job, |ids, tally| {
+            let mut plans = VecDeque::new();
+            for id in ids {
+                match self.plan_deletion(id, job)? {
+                    Ok(plan) => plans.push_back(plan),
+                    Err(skip) => tally.skipped.push(((*id).clone(), skip)),
+                }
+            }
+            if !job.is_confirmed {
+                plans.iter().for_each(|plan| tally.add(&plan.tally));
+                return Ok(());
+            }
+            self.write(Durability::Kept, |db| {
+                // A thread that the agent itself deleted may have left text in our events and answers.
+                let missing =
+                    tally.skipped.iter().filter(|(id, skip)| *skip == Skip::NotFound && ids.contains(&id));
+                missing
+                    .map(|(id, _)| id)
+                    .try_for_each(|id| if db.purge(id)? { feed::record_deletion(db, id) } else { Ok(()) })?;
+                plans.iter().try_for_each(|plan| {
+                    db.begin_erasure(&plan.id, plan.parcels.last().map_or("", |newest| &newest.id), job.actor)
+                })
+            })?;
+            plans.iter().for_each(|plan| self.cache.invalidate(&plan.id));
+            self.carry_out(plans, tally)
+        })
+    }
+
+    /// Deletes one thread, and tells whether there was one.
+    pub fn delete_one(&self, id: &str, actor: &str) -> Result<bool> {
+        match self.delete(&Job::on(&[id.into()], actor, true))?.skipped.first() {
+            None => Ok(true),
+            Some((_, Skip::NotFound)) => Ok(false),
+            Some(_) => Err(Error::Conflict(format!(
+                "thread {id} is running, and would come back with its next checkpoint"
+            ))),
+        }
+    }
+
+    fn plan_deletion(&self, id: &str, job: &Job<'_>) -> Result<std::result::Result<Plan, Skip>> {
+        // Taken before the thread is judged, so that any write after the judgement is noticed.
+        let (fingerprint, parcels) = match self.source.read(0) {
+            Err(source::Error::Absent) => (None, Vec::new()),
+            reader => reader.and_then(|reader| Ok((reader.fingerprint(id)?, reader.parcels(id)?)))?,
+        };
+        let thread = self.load(id, Effort::Full)?.thread;
+        Ok(match thread.as_ref().and_then(|thread| job.objection(thread)) {
+            Some(skip) => Err(skip),
+            None if thread.is_none() && parcels.is_empty() => Err(Skip::NotFound),
+            None => Ok(Plan {
+                id: id.into(),
+                actor: job.actor.into(),
+                tally: Tally::of(&parcels),
+                parcels,
+                fingerprint: Some(fingerprint),
+                was_visible: thread.is_some(),
+            }),
+        })
+    }
+
+    fn carry_out(&self, mut plans: VecDeque<Plan>, tally: &mut Tally) -> Result<()> {
+        while !plans.is_empty() {
+            let advances = match self.source.is_present() {
+                true => self.source.erase(0, |eraser| erase_some(eraser, &mut plans))?,
+                false => plans.iter().map(|_| Advance::Finished).collect(),
+            };
+            self.write(Durability::Derived, |db| {
+                for (plan, advance) in plans.iter_mut().zip(&advances) {
+                    // The follower may have missed the thread already, and said so.
+                    let is_news = std::mem::take(&mut plan.was_visible) && !db.was_last_deleted(&plan.id)?;
+                    if *advance != Advance::Spared && (db.purge(&plan.id)? || is_news) {
+                        feed::record_deletion(db, &plan.id)?;
+                    }
+                    match advance {
+                        Advance::Begun => continue,
+                        Advance::Finished => db.audit(&plan.actor, Action::Deleted, &plan.id)?,
+                        Advance::Spared => {}
+                    }
+                    db.end_erasure(&plan.id)?;
+                }
+                Ok(())
+            })?;
+            for advance in advances.into_iter().filter(|advance| *advance != Advance::Begun) {
+                let Some(plan) = plans.pop_front() else { break };
+                self.cache.forget(&plan.id);
+                match advance {
+                    Advance::Spared => tally.skipped.push((plan.id, Skip::Changed)),
+                    _ => tally.add(&plan.tally),
+                }
+            }
+            self.publish_events()?;
+        }
+        Ok(())
+    }
+
+    /// Finishes the deletions that were cut off. With `left_over` from an earlier call, only those
+    /// that were under way then: newer ones may be in the hands of a running command.
+    pub fn finish_erasures(&self, left_over: &mut Option<HashSet<String>>) -> Result<()> {
+        let erasures = self.read(|db| db.erasures())?;
+        let earlier = left_over.replace(erasures.iter().map(|(id, ..)| id.clone()).collect());
+        let mut plans = VecDeque::new();
+        for (id, through, actor) in
+            erasures.into_iter().filter(|(id, ..)| earlier.as_ref().is_none_or(|ids| ids.contains(id)))
+        {
+            let parcels = self
+                .source
+                .read(0)?
+                .parcels(&id)?
+                .into_iter()
+                .filter(|parcel| parcel.id <= through)
+                .collect();
+            plans.push_back(Plan {
+                id,
+                actor,
+                parcels,
+                fingerprint: None,
+                tally: Tally::default(),
+                was_visible: false,
+            });
+        }
+        if plans.is_empty() || self.settings.checkpoints.read_only {
+            return Ok(());
+        }
+        self.carry_out(plans, &mut Tally::default())?;
+        self.changes.lock().needs_reconcile = true;
+        self.clear_wals().map(drop)
+    }
+}
+
+/// Works through the plans in order; only the last that it touches can be left unfinished.
+fn erase_some(eraser: &mut Eraser<'_>, plans: &mut VecDeque<Plan>) -> Result<Vec<Advance>> {
+    let mut advances = Vec::new();
+    for plan in plans {
+        if let Some(planned) = plan.fingerprint.take()
+            && eraser.reader.fingerprint(&plan.id)? != planned
+        {
+            advances.push(Advance::Spared);
+            continue;
+        }
+        loop {
+            eraser.remove(&plan.id, &next_step(&mut plan.parcels))?;
+            if plan.parcels.is_empty() || !eraser.has_time() {
+                break;
+            }
+        }
+        advances.push(if plan.parcels.is_empty() { Advance::Finished } else { Advance::Begun });
+        if !eraser.has_time() {
+            break;
+        }
+    }
+    Ok(advances)
+}

@@ -1,0 +1,162 @@
+//! The loop that keeps the index in step with the agent's file while a server runs.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Desk, Error, Readiness, Result};
+use crate::source;
+use crate::thread::phase::Signs;
+use crate::time::Time;
+
+const TICK: Duration = Duration::from_millis(25);
+const LIVENESS_EVERY: Duration = Duration::from_millis(250);
+/// Counting the rows is the only way to notice some deletes, and takes 20 ms on a large file.
+const CENSUS_EVERY: Duration = Duration::from_millis(800);
+/// Copying a backup over the file first empties it, which must not read as every thread deleted.
+const ABSENCE_GRACE: Duration = Duration::from_millis(400);
+const AFTER_TROUBLE: Duration = Duration::from_millis(250);
+
+struct Follower<'a> {
+    desk: &'a Desk,
+    stop: &'a CancellationToken,
+    liveness_at: Instant,
+    census_at: Instant,
+    present_at: Option<Instant>,
+    rowid_gaps: Option<i64>,
+}
+
+impl Desk {
+    /// Runs until `stop`. Fails only if a second server turns out to have the data folder.
+    pub fn follow(&self, stop: &CancellationToken) -> Result<()> {
+        let now = Instant::now();
+        let mut follower = Follower {
+            desk: self,
+            stop,
+            liveness_at: now,
+            census_at: now,
+            present_at: None,
+            rowid_gaps: None,
+        };
+        self.changes.lock().needs_reconcile = true;
+        while !stop.is_cancelled() {
+            match follower.step() {
+                Ok(()) => sleep(TICK),
+                Err(Error::SecondServer) => return Err(Error::SecondServer),
+                Err(error) => {
+                    let trouble = Readiness::Trouble(error.to_string());
+                    if self.readiness() != trouble {
+                        tracing::warn!(file = %self.source.path().display(), "{error}; trying again");
+                    }
+                    self.readiness.set(trouble);
+                    self.changes.lock().needs_reconcile = true;
+                    sleep(AFTER_TROUBLE);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// For a command: brings the index up to date, or waits for the server that keeps it to do so.
+    pub fn catch_up(&self) -> Result<()> {
+        while !self.claim_index()? {
+            if self.own_store()?.read(|db| db.index_state())?.is_current {
+                self.readiness.set(Readiness::Ready);
+                return Ok(());
+            }
+            sleep(TICK);
+        }
+        self.write(crate::store::Durability::Derived, |db| db.set_current(false))?;
+        self.reconcile(|| Ok(true))?;
+        self.stop_dead_runs()
+    }
+
+    fn index_arrivals(&self) -> Result<()> {
+        let ids: Vec<_> = self.changes.lock().unindexed.drain().collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let began = Time::now();
+        self.refresh(&ids)?;
+        let mut changes = self.changes.lock();
+        changes.behind_since = (!changes.unindexed.is_empty()).then_some(began);
+        Ok(())
+    }
+
+    fn stop_dead_runs(&self) -> Result<()> {
+        let running = self.read(|db| db.running())?;
+        if running.is_empty() {
+            return Ok(());
+        }
+        self.source.holder();
+        let signs = |written_at| Signs {
+            now: Time::now(),
+            written_at,
+            unheld_at: self.source.unheld_at(),
+            found_dead: false,
+        };
+        let lapsed = running
+            .into_iter()
+            .filter(|(_, written_at)| signs(*written_at).have_lapsed(&self.settings.checkpoints));
+        self.refresh(&lapsed.map(|(id, _)| id).collect::<Vec<_>>())
+    }
+}
+
+impl Follower<'_> {
+    fn step(&mut self) -> Result<()> {
+        let desk = self.desk;
+        desk.source.glance(|change| desk.note(change))?;
+        if desk.source.is_present() {
+            self.present_at = Some(Instant::now());
+            if desk.store.get().is_none() {
+                desk.readiness.set(Readiness::default());
+            }
+        } else if desk.store.get().is_none() {
+            desk.readiness.set(Readiness::NoFile);
+            return Ok(());
+        } else if self.present_at.is_some_and(|at| at.elapsed() < ABSENCE_GRACE) {
+            return Ok(());
+        }
+        if !desk.claim_index()? {
+            return Ok(());
+        }
+        desk.index_arrivals()?;
+        if self.census_at.elapsed() > CENSUS_EVERY
+            && std::mem::take(&mut desk.changes.lock().needs_census)
+            && self.take_census()?
+        {
+            desk.changes.lock().needs_reconcile = true;
+        }
+        if std::mem::take(&mut desk.changes.lock().needs_reconcile) {
+            self.take_census()?;
+            desk.reconcile(|| {
+                desk.source.glance(|change| desk.note(change))?;
+                self.keep_time()?;
+                desk.index_arrivals().map(|()| !self.stop.is_cancelled())
+            })?;
+        }
+        self.keep_time()
+    }
+
+    /// Whether rows were deleted since the last census.
+    fn take_census(&mut self) -> Result<bool> {
+        let gaps = match self.desk.source.read(0) {
+            Err(source::Error::Absent) => None,
+            reader => Some(reader?.rowid_gaps()?),
+        };
+        self.census_at = Instant::now();
+        Ok(std::mem::replace(&mut self.rowid_gaps, gaps) != gaps)
+    }
+
+    fn keep_time(&mut self) -> Result<()> {
+        if self.liveness_at.elapsed() < LIVENESS_EVERY {
+            return Ok(());
+        }
+        self.liveness_at = Instant::now();
+        self.desk.changes.lock().forget_old_arrivals(Time::now());
+        self.desk.stop_dead_runs()?;
+        // A command in another process records events too.
+        self.desk.publish_events()
+    }
+}

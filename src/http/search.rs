@@ -1,0 +1,276 @@
+//! The Agent Server's thread, and its search and count. Fleet hands those two routes unchanged to
+//! the Agent Server, so both fronts answer them from here.
+
+use actix_web::HttpResponse;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use strum::VariantArray;
+use utoipa::ToSchema;
+
+use super::access::Caller;
+use super::input::{self, Object};
+use super::refusal::{Refusal, Result};
+use super::{App, reply};
+use crate::checkpoint::{Failure, Interrupt};
+use crate::codec::{self, Json};
+use crate::config::Role;
+use crate::desk::{self, Cached, Rendering, Slot};
+use crate::store::{Filter, Order, Page, SortBy};
+use crate::thread::{Phase, Status, Thread};
+use crate::time::Time;
+
+const MOST_EXTRACTS: usize = 10;
+const MOST_CONDITIONS: usize = 100;
+const LONGEST_QUERY: usize = 1000;
+
+/// A search with `select` returns only the fields that it names.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Thread)]
+pub struct ThreadBody<'a> {
+    #[schema(required = false)]
+    thread_id: &'a str,
+    #[schema(required = false, format = DateTime)]
+    created_at: String,
+    #[schema(required = false, format = DateTime)]
+    updated_at: String,
+    #[schema(required = false, format = DateTime)]
+    state_updated_at: String,
+    #[schema(required = false, value_type = Object)]
+    metadata: &'a Object,
+    #[schema(required = false)]
+    status: Status,
+    #[schema(required = false, value_type = Object)]
+    config: Value,
+    /// Null until the thread has run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<Value>,
+    error: Option<Failure>,
+    /// The pending interrupts, by task id.
+    #[schema(required = false, value_type = HashMap<String, Vec<Interrupt>>)]
+    interrupts: IndexMap<&'a str, Vec<&'a Interrupt>>,
+    #[schema(required = false)]
+    phase: Phase,
+    #[schema(required = false, format = DateTime)]
+    phase_since: String,
+    #[schema(required = false)]
+    omitted_channels: &'a [String],
+}
+
+/// The thread's fields, and the text of its values.
+pub fn rendered(cached: &Cached) -> (&Rendering, &str) {
+    let values = cached.thread.values().map_or("null", RawValue::get);
+    (
+        cached.rendering(Slot::AgentServer, |thread| reply::render(thread, &ThreadBody::of(thread), values)),
+        values,
+    )
+}
+
+impl<'a> ThreadBody<'a> {
+    fn of(thread: &'a Thread) -> Self {
+        let mut interrupts = IndexMap::<_, Vec<_>>::new();
+        for question in thread.questions() {
+            interrupts.entry(question.task_id.as_str()).or_default().push(&question.interrupt);
+        }
+        Self {
+            thread_id: &thread.id,
+            created_at: thread.created_at.with_offset(),
+            updated_at: thread.updated_at.with_offset(),
+            state_updated_at: thread.state_updated_at.unwrap_or(thread.created_at).with_offset(),
+            metadata: &thread.metadata,
+            status: thread.phase.status(),
+            config: thread.config(),
+            values: None,
+            error: thread.error(),
+            interrupts,
+            phase: thread.phase,
+            phase_since: thread.phase_since.with_offset(),
+            omitted_channels: thread.omitted_channels(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+enum Field {
+    ThreadId,
+    CreatedAt,
+    UpdatedAt,
+    StateUpdatedAt,
+    Metadata,
+    Status,
+    Config,
+    Values,
+    Error,
+    Interrupts,
+    Phase,
+    PhaseSince,
+    OmittedChannels,
+}
+
+/// A count takes the same filters, and ignores the rest.
+#[derive(Deserialize, ToSchema)]
+pub struct Search {
+    status: Option<Status>,
+    phase: Option<Phase>,
+    /// Only threads that entered their phase before this.
+    phase_before: Option<Time>,
+    /// Words to find in ids, titles, transcripts, interrupts and errors.
+    #[schema(max_length = 1000)]
+    query: Option<String>,
+    #[schema(value_type = Option<Object>)]
+    metadata: Option<Object>,
+    #[schema(value_type = Option<Object>)]
+    values: Option<Object>,
+    ids: Option<Vec<String>>,
+    #[schema(minimum = 1, maximum = 1000, default = 10)]
+    limit: Option<i64>,
+    #[schema(minimum = 0)]
+    offset: Option<i64>,
+    sort_by: Option<SortBy>,
+    sort_order: Option<Order>,
+    select: Option<Vec<Field>>,
+    /// Paths such as `values.messages[-1].content`, by the name under which `extracted` gives each.
+    #[schema(value_type = Option<HashMap<String, String>>)]
+    extract: Option<IndexMap<String, String>>,
+}
+
+/// The phases that a status stands for.
+pub fn phases_of(status: Status) -> Vec<Phase> {
+    Phase::VARIANTS.iter().copied().filter(|phase| phase.status() == status).collect()
+}
+
+/// Each word and each value is a condition of one SQL statement, which takes only so many.
+pub fn check_size(filter: &Filter) -> Result<()> {
+    if filter.text.chars().count() > LONGEST_QUERY {
+        return Err(Refusal::Invalid(format!("query: must have at most {LONGEST_QUERY} characters")));
+    }
+    match filter.conditions() {
+        ..=MOST_CONDITIONS => Ok(()),
+        _ => Err(Refusal::Invalid(format!(
+            "query, metadata and values: must have at most {MOST_CONDITIONS} words and fields together"
+        ))),
+    }
+}
+
+impl Search {
+    fn filter(&mut self) -> Result<Filter> {
+        let mut phases = self.status.map(phases_of);
+        if let Some(phase) = self.phase {
+            phases.get_or_insert(vec![phase]).retain(|other| *other == phase);
+        }
+        let filter = Filter {
+            phases,
+            phase_before: self.phase_before,
+            ids: self.ids.take().unwrap_or_default(),
+            metadata: self.metadata.take().unwrap_or_default(),
+            values: self.values.take().unwrap_or_default(),
+            text: self.query.take().unwrap_or_default(),
+            ..Filter::default()
+        };
+        check_size(&filter).map(|()| filter)
+    }
+
+    fn check_extracts(&self) -> Result<()> {
+        let paths = self.extract.iter().flat_map(IndexMap::values);
+        if paths.clone().count() > MOST_EXTRACTS {
+            return Err(Refusal::Invalid(format!("extract: must have at most {MOST_EXTRACTS} paths")));
+        }
+        match paths.into_iter().find(|path| {
+            !matches!(segments(path).next(), Some("values" | "metadata" | "config" | "interrupts"))
+        }) {
+            Some(path) => Err(Refusal::Invalid(format!(
+                "extract: the path '{path}' must start with one of: config, interrupts, metadata, values"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn write(&self, out: &mut Vec<u8>, cached: &Cached) {
+        let (rendering, values) = rendered(cached);
+        if self.select.is_none() && self.extract.is_none() {
+            return reply::write_thread(out, &rendering.fields, values);
+        }
+        let extracted: Json;
+        let mut fields: IndexMap<&str, &RawValue> =
+            serde_json::from_slice(&rendering.fields).unwrap_or_default();
+        fields.insert("values", cached.thread.values().unwrap_or(RawValue::NULL));
+        let paths = self.extract.iter().flatten();
+        extracted = codec::to_json(
+            &paths.map(|(alias, path)| (alias, extract(&fields, path))).collect::<IndexMap<_, _>>(),
+        );
+        if let Some(selected) = self.select.as_ref().filter(|selected| !selected.is_empty()) {
+            fields.retain(|name, _| selected.iter().any(|field| <&str>::from(field) == *name));
+        }
+        fields.extend(self.extract.as_ref().map(|_| ("extracted", &*extracted)));
+        codec::write(out, &fields);
+    }
+}
+
+fn segments(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['.', '[', ']']).filter(|segment| !segment.is_empty())
+}
+
+fn extract<'a>(fields: &IndexMap<&str, &'a RawValue>, path: &str) -> Option<&'a RawValue> {
+    let mut segments = segments(path);
+    let root = *fields.get(segments.next()?)?;
+    segments.try_fold(root, |value, segment| match serde_json::from_str::<Vec<&RawValue>>(value.get()) {
+        Ok(items) => {
+            let index: isize = segment.parse().ok()?;
+            items
+                .get(if index < 0 { items.len().checked_add_signed(index)? } else { index.unsigned_abs() })
+                .copied()
+        }
+        Err(_) => {
+            serde_json::from_str::<IndexMap<String, &RawValue>>(value.get()).ok()?.get(segment).copied()
+        }
+    })
+}
+
+pub async fn search(app: &App, caller: &Caller, body: &[u8]) -> Result<HttpResponse> {
+    caller.require(Role::Viewer)?;
+    let mut search: Search = input::body(body)?;
+    let filter = search.filter()?;
+    search.check_extracts()?;
+    let (limit, offset) = (
+        input::bounded("limit", search.limit, 10, 1..=1000)?,
+        input::bounded("offset", search.offset, 0, 0..=i64::MAX)?,
+    );
+    let page = Page {
+        sort_by: search.sort_by.unwrap_or_default(),
+        order: search.sort_order.unwrap_or_default(),
+        after: None,
+        offset,
+        limit: Some(limit),
+    };
+    let (body, total) = app
+        .run(move |desk| {
+            let mut body = Vec::with_capacity(4096 * limit as usize);
+            body.push(b'[');
+            let total = desk.search(&filter, page, |cached| {
+                if body.len() as u64 > desk.settings.limits.blob_size.as_u64() {
+                    return Err(desk::Error::Invalid("limit: these threads are larger together than limits.blob_size; ask for fewer, or use select".into()));
+                }
+                body.extend((body.len() > 1).then_some(b','));
+                search.write(&mut body, cached);
+                Ok(())
+            })?;
+            body.push(b']');
+            Ok((body, total))
+        })
+        .await?;
+    let mut response = HttpResponse::Ok();
+    response.insert_header(reply::JSON).insert_header(("x-pagination-total", total));
+    if offset.saturating_add(limit) < total {
+        response.insert_header(("x-pagination-next", offset + limit));
+    }
+    Ok(response.body(body))
+}
+
+pub async fn count(app: &App, caller: &Caller, body: &[u8]) -> Result<HttpResponse> {
+    caller.require(Role::Viewer)?;
+    let filter = input::body::<Search>(body)?.filter()?;
+    Ok(HttpResponse::Ok().json(app.run(move |desk| desk.count(&filter)).await?))
+}
