@@ -1,9 +1,11 @@
 """Fixtures for black-box tests: the real binary beside a real agent, in a folder of the test's own."""
 
-from contextlib import ExitStack
+import shutil
+from contextlib import ExitStack, closing
 
 import pytest
 from driver import PROGRAMS, Agent
+from recording import record
 from server import Server
 
 
@@ -51,3 +53,25 @@ def agent(open_agent):
 def each_agent(request, open_agent):
     """Runs the test once with the Python agent and once with the JavaScript one."""
     return open_agent(request.param)
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    """The file that recording.py describes, written once. Only ever copy it."""
+    return record(tmp_path_factory.mktemp("recording") / "checkpoints.sqlite")
+
+
+@pytest.fixture
+def recorded(recording, checkpoints):
+    """Puts the recorded threads into this test's file, for a test that needs no live agent."""
+    return shutil.copyfile(recording, checkpoints)
+
+
+@pytest.fixture(scope="session")
+def desk(recording, tmp_path_factory):
+    """One server on the recorded threads, shared by the tests that change nothing."""
+    folder = tmp_path_factory.mktemp("desk")
+    shutil.copyfile(recording, folder / "checkpoints.sqlite")
+    with closing(Server(folder)) as server:
+        server.start().wait_for_listed(["chat-stopped"], phase="stopped")
+        yield server

@@ -56,10 +56,12 @@ class Server:
     """`threaddesk serve` on a free port, with one key for each role.
 
     `settings` mirrors the TOML file. A table is merged into the default one; a list replaces it.
+    `popen` goes to `subprocess.Popen`: `user="nobody"`.
     """
 
-    def __init__(self, folder, settings=None, *, env=None, command="serve"):
-        self.folder, self.env, self.command = folder, env, command
+    def __init__(self, folder, settings=None, *, env=None, command="serve", **popen):
+        self.folder, self.env, self.command, self.popen = folder, env, command, popen
+        self.data_dir = folder / "checkpoints.sqlite.threaddesk"  # unless the settings move it
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.config_path = folder / f"threaddesk-{self.port}.toml"
@@ -112,6 +114,7 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                **self.popen,
             )
         wait_until(lambda: self._answers("/ok"), "GET /ok")
         if ready:
@@ -160,6 +163,30 @@ class Server:
         reply = self.http.get("/v1/ai/workflow/chat/snapshot", params={"conversationId": thread_id})
         assert reply.status_code == 200, reply.text
         return reply.json()["data"]
+
+    def search(self, **fields):
+        """The ids that a search finds, in its order. Waits out an index that is being built."""
+
+        def answered():
+            reply = self.http.post("/threads/search", json={"limit": 1000, "select": ["thread_id"]} | fields)
+            return reply.status_code != 503 and reply
+
+        reply = wait_until(answered, "the index")
+        assert reply.status_code == 200, reply.text
+        return [thread["thread_id"] for thread in reply.json()]
+
+    def wait_for_listed(self, ids, **fields):
+        """Wait until a search finds exactly these threads."""
+        wait_until(lambda: sorted(self.search(**fields)) == sorted(ids), f"{fields} to find {ids}")
+
+    def token(self, thread_id, **fields):
+        reply = self.http.post(f"/threads/{quote(thread_id, safe='')}/tokens", json=fields)
+        assert reply.status_code == 200, reply.text
+        return reply.json()["token"]
+
+    def kept_bytes(self):
+        """Every byte of every file in the data folder."""
+        return b"".join(path.read_bytes() for path in self.data_dir.rglob("*") if path.is_file())
 
     def wait_for_phase(self, thread_id, phase):
         def in_phase():
