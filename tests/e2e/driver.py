@@ -18,6 +18,25 @@ or `resume` (one hand-over on standard input). A thread's graph is named by its 
     deep      Python only: Deep Agents, with one refund to approve
     summary   Python only: a chat that summarises on its fourth turn, and every second turn after
 
+These ask "Legal ok?" and "Finance ok?" too:
+
+    subparallel  at once, inside one subgraph
+    fanout       at once, from two Sends to one node
+    tasks        at once, from two tasks of the functional API
+    tasksinturn  one after the other, from such tasks
+    tools        at once, from two tool calls
+
+And these vary the others:
+
+    subtwice  asks as `twice` does, inside a subgraph
+    insist    repeats the question of `ask` in one node until the answer is "yes"
+    subheld   Python only: asks as `ask` does inside a subgraph, whose next node blocks at "after"
+    taskheld  Python only: asks as `ask` does in a task, after which the entrypoint blocks at "after"
+    beside    Python only: asks as `ask` does, while a parallel node blocks at "before"
+    askfail   Python only: asks as `ask` does, then fails as `fail` does
+    inbox     Python only: a HumanInterrupt that allows accept and response
+    user      Python only: acts on the answer and on the run's `user_id`
+
 Outside the middleware graphs, a node that has its answers runs the tool `act` with {"answer": ...}.
 """
 
@@ -93,6 +112,10 @@ class Agent:
 
     def start_resume(self, thread_id, value):
         return self._order("resume", config={"configurable": {"thread_id": thread_id}}, resume=value)
+
+    def take(self, body):
+        """Resume as the code behind `resume_url` does, and return the run's Future."""
+        return self._order("resume", config=body["config"], resume=body["resume"])
 
     def run(self, thread_id, text="Hello", **options):
         return self.start(thread_id, text, **options).result(TIMEOUT_SECONDS)

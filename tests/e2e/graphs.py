@@ -11,12 +11,18 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.config import get_config
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Send, interrupt
 from pydantic import BaseModel
 from waiting import wait_until
 
 QUESTION = {"question": "Ship it?"}
+REVIEWS = ["Legal ok?", "Finance ok?"]
+INBOX_REQUEST = {
+    "action_request": {"action": "refund", "args": {"amount": 980}},
+    "config": {"allow_accept": True, "allow_edit": False, "allow_respond": True, "allow_ignore": False},
+}
 REFUND = {"name": "refund", "args": {"order": "A-1001", "amount": 980}}
 EMAIL = {"name": "send_email", "args": {"to": "billing@example.com"}}
 REVIEWED = {
@@ -140,6 +146,41 @@ class Graphs:
         self.pass_gate("after")
         return self.act(answer)
 
+    def ask_until_yes(self, _state):
+        while (answer := interrupt(QUESTION)) != "yes":
+            pass
+        return self.act(answer)
+
+    def ask_as_user(self, _state):
+        return self.act([interrupt(QUESTION), get_config()["configurable"].get("user_id")])
+
+    def fan_out(self):
+        builder = StateGraph(State).add_node("review", lambda sent: self.act(interrupt(sent["mode"])))
+        return builder.add_conditional_edges(START, lambda _: [Send("review", {"mode": q}) for q in REVIEWS])
+
+    def tasks(self, gather, questions=REVIEWS, gate=None):
+        @task
+        def review(question):
+            return self.act(interrupt(question))["messages"][0].text
+
+        @entrypoint(self.saver)
+        def reviews(_given):
+            replies = [future.result() for future in gather(map(review, questions))]
+            if gate:
+                self.pass_gate(gate)
+            return {"replies": replies}
+
+        return reviews
+
+    def asking_tools(self):
+        @tool
+        def consult(question: str) -> str:
+            """Ask a person."""
+            return self.act(interrupt(question))["messages"][0].text
+
+        model = ScriptedModel(calls=[{"name": "consult", "args": {"question": q}} for q in REVIEWS])
+        return create_agent(model, [consult], checkpointer=self.saver)
+
     def approval(self, mode):
         review = HumanInTheLoopMiddleware(REVIEWED, interrupt_mode=mode)
         model = ScriptedModel(calls=[REFUND, EMAIL])
@@ -158,6 +199,7 @@ class Graphs:
 
     def of(self, thread_id):
         ask = self.asks(QUESTION)
+        both = abreast(legal=self.asks("Legal ok?"), finance=self.asks("Finance ok?"))
         match thread_id.split("-")[0]:
             case "chat":
                 builder = line(reply=echo)
@@ -166,7 +208,7 @@ class Graphs:
             case "twice":
                 builder = line(ask=self.ask_twice)
             case "parallel":
-                builder = abreast(legal=self.asks("Legal ok?"), finance=self.asks("Finance ok?"))
+                builder = both
             case "subgraph":
                 builder = line(prepare=prepare, inner=line(ask=ask).compile())
             case "schema":
@@ -179,6 +221,32 @@ class Graphs:
                 builder = line(prepare=self.blocks("before"), ask=ask, finish=self.blocks("after"))
             case "held":
                 builder = line(prepare=prepare, ask=self.ask_and_block)
+            case "subparallel":
+                builder = line(inner=both.compile())
+            case "subtwice":
+                builder = line(inner=line(ask=self.ask_twice).compile())
+            case "fanout":
+                builder = self.fan_out()
+            case "subheld":
+                builder = line(inner=line(ask=ask, finish=self.blocks("after")).compile())
+            case "beside":
+                builder = abreast(ask=ask, prepare=self.blocks("before"))
+            case "askfail":
+                builder = line(ask=ask, charge=charge)
+            case "insist":
+                builder = line(ask=self.ask_until_yes)
+            case "inbox":
+                builder = line(ask=self.asks([INBOX_REQUEST]))
+            case "user":
+                builder = line(ask=self.ask_as_user)
+            case "tasks":
+                return self.tasks(list)
+            case "tasksinturn":
+                return self.tasks(iter)
+            case "taskheld":
+                return self.tasks(list, [QUESTION], "after")
+            case "tools":
+                return self.asking_tools()
             case "batch":
                 return self.approval("batched")
             case "percall":

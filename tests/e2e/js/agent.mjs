@@ -7,15 +7,19 @@ import { HumanMessage } from "@langchain/core/messages";
 import { Command } from "@langchain/langgraph";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import { makeGraphs } from "./graphs.mjs";
+import { makeNestedGraphs } from "./nested_graphs.mjs";
 
 process.env.LANGSMITH_TRACING = process.env.LANGCHAIN_TRACING_V2 = "false";
 
 const [file, mode] = process.argv.slice(2);
 const saver = SqliteSaver.fromConnString(file);
 const { graphOf, record } = makeGraphs(saver, path.dirname(file));
+const nested = makeNestedGraphs(saver, record);
 
 async function invoke(given, config) {
-  const state = await graphOf(config.configurable.thread_id).invoke(given, config);
+  const threadId = config.configurable.thread_id;
+  const graph = nested[threadId.split("-")[0]]?.() ?? graphOf(threadId);
+  const state = await graph.invoke(given, config);
   return (state.__interrupt__ ?? []).map(({ id, value }) => ({ id, value }));
 }
 
