@@ -2,7 +2,7 @@
 //!
 //! Rows are never deleted, so an interrupt or error row counts only while nothing newer overrules it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -91,8 +91,9 @@ impl Checkpoint<'_> {
             tasks.push(Task::new(ids.swap_remove(likeliest), node, None));
         }
         self.adopt_strays(&mut tasks, &rows, around.key)?;
+        let answered = answered(&rows, around.key)?;
         for task in &mut tasks {
-            self.follow(task, &rows, around)?;
+            self.follow(task, &rows, &answered, around)?;
         }
         Ok(tasks)
     }
@@ -162,7 +163,13 @@ impl Checkpoint<'_> {
         Ok(own.iter().filter(|_| self.format < 3).find(names_itself).map(|row| row.channel.clone()))
     }
 
-    fn follow(&self, task: &mut Task, rows: &RowsByTask<'_>, around: Surroundings<'_>) -> Result<()> {
+    fn follow(
+        &self,
+        task: &mut Task,
+        rows: &RowsByTask<'_>,
+        answered: &HashMap<String, i64>,
+        around: Surroundings<'_>,
+    ) -> Result<()> {
         let rows_of = |id: &str| rows.get(id).map_or(&[][..], Vec::as_slice);
         let own = rows_of(&task.id);
         task.interrupts = questions(own, around.key)?;
@@ -172,11 +179,12 @@ impl Checkpoint<'_> {
         let children = self.children(task, around.namespaces);
         task.namespaces = children.iter().map(|(namespace, _)| (*namespace).clone()).collect();
 
-        let output = own.iter().filter(|row| row.is_output()).map(|row| row.order).max();
+        let output = newest_output(own);
         // JavaScript files an answer under the id of its interrupt.
         let answer_ids = task.interrupts.iter().map(|interrupt| interrupt.id.as_str()).chain([NULL_TASK]);
         let answers = answer_ids.flat_map(rows_of).map(|row| row.order);
-        let moved_on = answers.chain(children.iter().map(|(_, order)| **order)).max();
+        let passed_on = task.interrupts.iter().filter_map(|interrupt| answered.get(&interrupt.id).copied());
+        let moved_on = answers.chain(passed_on).chain(children.iter().map(|(_, order)| **order)).max();
         let handled = newest(own, HANDLED_ERROR).is_some();
         task.has_output = output.is_some();
         task.progress = match mark(own.iter().copied()) {
@@ -205,6 +213,20 @@ impl Checkpoint<'_> {
         };
         under(format!("{lasting}:{}", task.id)).chain(under(lasting)).collect()
     }
+}
+
+/// Per interrupt id, when a task that raised it went on to finish. The caller of a `@task` holds a
+/// copy of its question, and writes nothing itself until it ends.
+fn answered(rows: &RowsByTask<'_>, key: Option<&AesKey>) -> Result<HashMap<String, i64>> {
+    let mut answered = HashMap::new();
+    for (own, output) in rows.values().filter_map(|own| Some((own, newest_output(own)?))) {
+        answered.extend(questions(own, key)?.into_iter().map(|interrupt| (interrupt.id, output)));
+    }
+    Ok(answered)
+}
+
+fn newest_output(rows: &[&Write]) -> Option<i64> {
+    rows.iter().filter(|row| row.is_output()).map(|row| row.order).max()
 }
 
 fn newest<'a>(rows: &[&'a Write], channel: &str) -> Option<&'a Write> {

@@ -19,6 +19,10 @@ impl Desk {
                 ));
             }
             let (questions, resume) = address(thread, resume, seen)?;
+            // The question's own event comes before its answer's, however quick the answer.
+            if found.sighting != Some(thread.sighting()) {
+                self.refresh(&[id.into()])?;
+            }
             let now = Time::now();
             let answer = Answer {
                 id: uuid::Uuid::now_v7().to_string(),
@@ -67,7 +71,9 @@ impl Desk {
                     Some(format!("its outcome was unknown, and {actor} reopened the question")),
                 ),
                 (_, stage) => {
-                    return Err(Error::Conflict(format!("the answer is {stage}, and cannot be {action} now")));
+                    return Err(Error::Conflict(format!(
+                        "the answer is {stage}, and cannot be {action} now"
+                    )));
                 }
             };
             self.keep(id, |db| {

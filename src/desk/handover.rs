@@ -44,14 +44,8 @@ pub fn recover(db: &Db<'_>) -> store::Result<()> {
 
 /// Closes the answers that the thread has moved past.
 pub fn settle(db: &Db<'_>, thread: &Thread) -> store::Result<()> {
-    let sent =
-        thread.open_answers.iter().filter(|answer| matches!(answer.stage, Stage::Delivered | Stage::Unknown));
-    sent.filter(|answer| has_moved_past(thread, answer))
-        .try_for_each(|answer| db.move_answer(answer, Stage::Done, None).map(drop))
-}
-
-fn has_moved_past(thread: &Thread, answer: &Answer) -> bool {
-    thread.state().is_some() && !answer.question_keys.iter().any(|key| thread.is_asked(key))
+    let past = thread.open_answers.iter().filter(|answer| thread.stage_of(answer) == Stage::Done);
+    past.into_iter().try_for_each(|answer| db.move_answer(answer, Stage::Done, None).map(drop))
 }
 
 /// Two resumes of one thread at once would fork it and run its nodes twice.
@@ -59,7 +53,7 @@ fn is_clear_for(thread: &Thread, answer: &Answer) -> bool {
     let is_in_the_way = |other: &Answer| match other.stage {
         Stage::Sending => true,
         Stage::Queued => other.answered_at < answer.answered_at,
-        _ => !has_moved_past(thread, other),
+        _ => !thread.has_moved_past(other),
     };
     let is_queued =
         thread.open_answers.iter().any(|open| open.id == answer.id && open.stage == Stage::Queued);
@@ -122,7 +116,7 @@ impl Desk {
     pub fn conclude_handover(&self, answer: &Answer, outcome: &Outcome) -> Result<()> {
         let id = &answer.thread_id;
         self.act(id, |found| {
-            let has_moved = found.thread.as_ref().is_some_and(|thread| has_moved_past(thread, answer));
+            let has_moved = found.thread.as_ref().is_some_and(|thread| thread.has_moved_past(answer));
             let is_overdue = Time::now().since(answer.answered_at) > self.settings.checkpoints.stalled_after;
             let (stage, problem) = match outcome {
                 Outcome::NotSent(problem) if is_overdue => (Stage::Failed, Some(problem)),

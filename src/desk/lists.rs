@@ -64,6 +64,12 @@ impl Desk {
         }
     }
 
+    /// Leaves a filter on values aside.
+    pub fn count_by_phase(&self, filter: &Filter) -> Result<HashMap<Phase, i64>> {
+        self.require_index()?;
+        self.read(|db| db.count_by_phase(filter))
+    }
+
     /// Every match, where the index cannot decide a filter on values and the threads must be read.
     fn checked_ids(&self, filter: &Filter, page: Page) -> Result<Option<Vec<String>>> {
         if filter.values.is_empty()

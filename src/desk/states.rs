@@ -9,7 +9,7 @@ use crate::checkpoint::{Checkpoint, Metadata, Opened, SENDS, Surroundings, Write
 use crate::codec::AesKey;
 use crate::source::{Namespace, Reader};
 use crate::thread::delta::Deltas;
-use crate::thread::{State, Thread, metadata, state};
+use crate::thread::{State, Thread, history, metadata, state};
 
 /// Subgraphs do not nest deeper than this; a damaged file might claim so.
 const DEEPEST_SUBGRAPH: usize = 32;
@@ -226,6 +226,18 @@ impl<'a> Context<'a> {
 }
 
 impl Desk {
+    /// The root checkpoints that led to the newest; the others are abandoned forks.
+    pub fn lineage(&self, thread: &Thread) -> Result<HashSet<String>> {
+        let Some(run) = &thread.run else {
+            return Ok(HashSet::new());
+        };
+        let links = self.source.read(0)?.links(&thread.id, "", &run.head_id)?;
+        Ok(history::ancestry(&links, links.len().saturating_sub(1))
+            .into_iter()
+            .map(|index| links[index].0.clone())
+            .collect())
+    }
+
     /// Newest first, abandoned forks included. Older checkpoints that cannot be read are left out.
     pub fn steps(&self, thread: &Thread, query: &StepQuery) -> Result<Vec<Step>> {
         let Some(run) = &thread.run else {

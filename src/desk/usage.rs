@@ -72,6 +72,17 @@ impl Desk {
         Ok(latest.clone().unwrap_or_default())
     }
 
+    /// What the latest measurement found that a prune would free.
+    pub fn measured_prune(&self) -> Option<Tally> {
+        let is_usable =
+            |usage: &&Usage| usage.is_complete() && Time::now().since(usage.measured_at) < GOOD_FOR;
+        self.usage.latest.lock().as_ref().filter(is_usable).map(|usage| usage.prunable.clone())
+    }
+
+    pub fn free_bytes(&self) -> Result<i64> {
+        Ok(if self.source.is_present() { self.source.read(0)?.free_bytes()? } else { 0 })
+    }
+
     fn measure(&self, ids: &[String]) -> Result<Usage> {
         let mut usage =
             Usage { measured_at: Time::now(), done: ids.len(), total: ids.len(), ..Usage::default() };

@@ -4,6 +4,8 @@
 //! otherwise it walks the index of its sort order until the page is full. Either way its cost follows
 //! the number of matches and not the size of the file. SQLite cannot choose this well by itself.
 
+use std::collections::HashMap;
+
 use rusqlite::params_from_iter;
 use rusqlite::types::Value as Param;
 use serde::{Deserialize, Serialize};
@@ -260,30 +262,35 @@ impl Db<'_> {
     }
 
     pub fn count(&self, filter: &Filter) -> Result<i64> {
-        let counts = self.phase_counts()?;
-        let in_phases = filter.phases().iter().filter_map(|phase| counts.get(phase)).sum();
+        Ok(self.count_by_phase(filter)?.values().sum())
+    }
+
+    pub fn count_by_phase(&self, filter: &Filter) -> Result<HashMap<Phase, i64>> {
+        let mut counts = self.phase_counts()?;
+        let all: i64 = counts.values().sum();
+        counts.retain(|phase, _| filter.phases().contains(phase));
         let mut sets = filter.sets();
         let mut start = self.smallest(&sets, SMALL_SET)?;
         if start.is_none() {
             // Clients filter by `graph_id`, which every thread usually has.
-            let all: i64 = counts.values().sum();
             let is_everything = |term| {
                 self.number("SELECT count(*) FROM terms WHERE hash = ?", [term]).is_ok_and(|size| size == all)
             };
             sets.retain(|set| !matches!(set, Set::Terms(term, _) if is_everything(*term)));
-            start = self.smallest(&sets, in_phases / 4)?;
+            start = self.smallest(&sets, counts.values().sum::<i64>() / 4)?;
         }
         if sets.is_empty()
             && filter.without_metadata.is_empty()
             && filter.phase_before.or(filter.written_before).is_none()
         {
-            return Ok(in_phases);
+            return Ok(counts);
         }
         let index = if filter.written_before.is_some() { SortBy::StateUpdatedAt } else { SortBy::PhaseSince }
             .plan()
             .0;
         let selection = Selection::new(filter, &sets, start, index);
-        self.number(&format!("SELECT count(*) {}", selection.sql), params_from_iter(selection.params))
+        let sql = format!("SELECT phase, count(*) {} GROUP BY phase", selection.sql);
+        self.all(&sql, params_from_iter(selection.params), |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     pub fn listed(&self, n: i64) -> Result<Option<Listed>> {

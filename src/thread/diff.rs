@@ -18,7 +18,12 @@ pub enum Verb {
 #[derive(Debug)]
 pub enum Change {
     Message(Verb, Parts),
-    Channel { verb: Verb, name: String, value: Value },
+    /// The value is JSON text: for a list that grew, only the new items.
+    Channel {
+        verb: Verb,
+        name: String,
+        value: String,
+    },
 }
 
 /// The channels of a state; the functional API's bare value counts as one.
@@ -41,9 +46,9 @@ pub fn between(before: Option<&RawValue>, after: &RawValue) -> Vec<Change> {
                 continue;
             }
             Some((old, new)) if new.starts_with(&old) => {
-                (Verb::Added, new[old.len()..].iter().map(|item| parse(item)).collect())
+                (Verb::Added, format!("[{}]", new[old.len()..].join(",")))
             }
-            _ => (if old.is_some() { Verb::Changed } else { Verb::Added }, codec::to_value(new)),
+            _ => (if old.is_some() { Verb::Changed } else { Verb::Added }, new.get().into()),
         };
         changes.push(Change::Channel { verb, name: name.clone(), value });
     }
@@ -51,7 +56,7 @@ pub fn between(before: Option<&RawValue>, after: &RawValue) -> Vec<Change> {
     changes.extend(gone.map(|(name, old)| Change::Channel {
         verb: Verb::Removed,
         name: name.clone(),
-        value: codec::to_value(old),
+        value: old.get().into(),
     }));
     changes
 }

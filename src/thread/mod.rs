@@ -26,7 +26,6 @@ pub use self::state::State;
 pub use self::summary::{Preview, Summary};
 pub use self::wording::{counted, plain, shorten};
 use crate::checkpoint::{Failure, Interrupt};
-use crate::codec;
 use crate::config::Settings;
 use crate::time::Time;
 
@@ -210,6 +209,18 @@ impl Thread {
         self.run.iter().flat_map(|run| &run.questions).any(|question| question.key == key)
     }
 
+    pub fn has_moved_past(&self, answer: &Answer) -> bool {
+        self.state().is_some() && !answer.question_keys.iter().any(|key| self.is_asked(key))
+    }
+
+    /// The answer's stage as of this reading of the thread, which the index may not have recorded yet.
+    pub fn stage_of(&self, answer: &Answer) -> Stage {
+        match answer.stage {
+            Stage::Delivered | Stage::Unknown if self.has_moved_past(answer) => Stage::Done,
+            stage => stage,
+        }
+    }
+
     /// The questions that wait for an answer.
     pub fn questions(&self) -> impl Iterator<Item = &Question> {
         let is_answered = |question: &Question| {
@@ -222,11 +233,11 @@ impl Thread {
         self.questions().map(|question| &question.interrupt)
     }
 
-    /// Stands for the questions as a reader saw them, so that an answer can be pinned to them.
+    /// See [`Question::tag`].
     pub fn questions_tag(&self) -> String {
         let mut hasher = Xxh3Default::new();
         for question in self.questions() {
-            hasher.update(&codec::to_bytes(&(&question.key, &question.interrupt.value)));
+            hasher.update(question.tag().as_bytes());
         }
         format!("{:016x}", hasher.digest())
     }

@@ -4,8 +4,11 @@
 use serde_json::{Value, json};
 use strum::{Display, EnumString, VariantArray};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::shorten;
 use crate::checkpoint::Interrupt;
+use crate::codec;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
@@ -252,18 +255,25 @@ impl Question {
         self.interrupt.response_schema.iter().try_for_each(|schema| fits_schema(schema, answer))
     }
 
+    /// Stands for the question as a reader saw it, so that an answer can be pinned to it.
+    pub fn tag(&self) -> String {
+        format!("{:016x}", xxh3_64(&codec::to_bytes(&(&self.key, &self.interrupt.value))))
+    }
+
     /// One line per thing asked, such as `refund(order=A-1001, amount=980)`.
-    pub fn gists(&self) -> Vec<String> {
-        let value = &self.interrupt.value;
-        if let Some(approval) = Approval::of(&self.interrupt) {
+    pub fn gists_of(interrupt: &Interrupt) -> Vec<String> {
+        if let Some(approval) = Approval::of(interrupt) {
             return approval.actions.iter().map(|action| call_line(action.name, action.args)).collect();
         }
-        vec![shorten(&self.prompt().map_or_else(|| value.to_string(), String::from), 160)]
+        vec![shorten(
+            &Self::prompt_of(interrupt).map_or_else(|| interrupt.value.to_string(), String::from),
+            160,
+        )]
     }
 
     /// The sentence that the interrupt asks, if it is one or has one.
-    pub fn prompt(&self) -> Option<&str> {
-        let value = &self.interrupt.value;
+    pub fn prompt_of(interrupt: &Interrupt) -> Option<&str> {
+        let value = &interrupt.value;
         value
             .as_str()
             .or_else(|| ["question", "prompt", "message", "title"].iter().find_map(|key| value[key].as_str()))

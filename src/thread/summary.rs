@@ -45,8 +45,8 @@ impl Thread {
             message_count: entries.len(),
             first_message_at: entries.first().map(|entry| entry.created_at),
             last_message_at: entries.last().map(|entry| entry.created_at),
-            asks: self.questions().take(3).flat_map(Question::gists).take(3).collect(),
-            ask_count: self.questions().map(|question| question.gists().len()).sum(),
+            asks: self.interrupts().flat_map(Question::gists_of).take(3).collect(),
+            ask_count: self.interrupts().map(|interrupt| Question::gists_of(interrupt).len()).sum(),
             error: self.error().map(|failure| Failure { message: shorten(&failure.message, 300), ..failure }),
             next: self
                 .state()

@@ -77,7 +77,7 @@ impl Following {
         }
         let (held, id) = (cached.clone(), self.answer.id.clone());
         let answer = self.app.run(move |desk| desk.answer_of(&held, &id)).await?;
-        let has_run_on = answer.stage == Stage::Done && thread.phase != Phase::Stopped;
+        let has_run_on = thread.stage_of(&answer) == Stage::Done && thread.phase != Phase::Stopped;
         Ok(match problem_for(&answer, &self.caller).filter(|_| !has_run_on) {
             Some(problem) => failure("HandoverFailed", problem),
             None => News::Settled(cached),

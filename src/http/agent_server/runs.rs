@@ -15,7 +15,7 @@ use crate::http::access::Caller;
 use crate::http::input::{self, Object};
 use crate::http::refusal::{Refusal, Result};
 use crate::http::{App, Shared, reply};
-use crate::thread::{self, Answer, Stage, Thread};
+use crate::thread::{self, Answer, Phase, Stage, Thread};
 
 pub fn routes(config: &mut ServiceConfig<'_>) {
     config.service(create_run).service(wait_for_run).service(stream_run);
@@ -71,23 +71,30 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn of(answer: &'a Answer, thread: &Thread, caller: &Caller) -> Self {
-        let has_ended = !thread.is_run_active || thread.state_updated_at < Some(answer.answered_at);
+    /// What the thread is doing now is the outcome of its newest answer alone.
+    fn of(answer: &'a Answer, is_newest: bool, thread: &Thread, caller: &Caller) -> Self {
+        let stage = thread.stage_of(answer);
         Self {
             run_id: &answer.id,
             thread_id: &answer.thread_id,
             assistant_id: thread.metadata.get("assistant_id").map(thread::plain).unwrap_or_default(),
             created_at: answer.answered_at.with_offset(),
             updated_at: answer.stage_since.with_offset(),
-            status: match answer.stage {
+            status: match stage {
                 Stage::Queued => "pending",
-                Stage::Done if answer.problem.is_none() && has_ended => "success",
-                Stage::Done if answer.problem.is_some() => "error",
-                Stage::Sending | Stage::Delivered | Stage::Done => "running",
+                Stage::Sending | Stage::Delivered => "running",
                 Stage::Failed | Stage::Dropped => "error",
                 Stage::Unknown => "timeout",
+                Stage::Done if is_newest && thread.is_run_active => "running",
+                Stage::Done
+                    if is_newest && thread.phase == Phase::Failed
+                        || answer.stage == stage && answer.problem.is_some() =>
+                {
+                    "error"
+                }
+                Stage::Done => "success",
             },
-            stage: answer.stage,
+            stage,
             answered_by: &answer.answered_by,
             problem: problem_for(answer, caller),
             kwargs: json!({"command": {"resume": answer.resume}}),
@@ -159,7 +166,12 @@ async fn create_run(
 ) -> Result<HttpResponse> {
     let before = caller.existing_thread(&app, &thread_id, Role::Approver).await?;
     let (answer, _) = accept(&app, &caller, thread_id.into_inner(), &request, &body).await?;
-    Ok(HttpResponse::Ok().insert_header(location(&answer)).json(Run::of(&answer, &before.thread, &caller)))
+    Ok(HttpResponse::Ok().insert_header(location(&answer)).json(Run::of(
+        &answer,
+        true,
+        &before.thread,
+        &caller,
+    )))
 }
 
 /// Answer an interrupt, and wait until the thread settles
@@ -203,14 +215,22 @@ async fn list_runs(app: Shared, caller: Caller, thread_id: Path<String>) -> Resu
     let cached = caller.existing_thread(&app, &thread_id, Role::Viewer).await?;
     let (answers, cached) = app.run(move |desk| Ok((desk.answers_of(&cached)?, cached))).await?;
     Ok(HttpResponse::Ok().json(
-        answers.iter().rev().map(|answer| Run::of(answer, &cached.thread, &caller)).collect::<Vec<_>>(),
+        answers
+            .iter()
+            .rev()
+            .enumerate()
+            .map(|(age, answer)| Run::of(answer, age == 0, &cached.thread, &caller))
+            .collect::<Vec<_>>(),
     ))
 }
 
 async fn show(app: &App, caller: &Caller, (thread_id, run_id): (String, String)) -> Result<HttpResponse> {
     let cached = caller.existing_thread(app, &thread_id, Role::Viewer).await?;
-    let (answer, cached) = app.run(move |desk| Ok((desk.answer_of(&cached, &run_id)?, cached))).await?;
-    Ok(HttpResponse::Ok().json(Run::of(&answer, &cached.thread, caller)))
+    let (answer, newest, cached) = app
+        .run(move |desk| Ok((desk.answer_of(&cached, &run_id)?, desk.answers_of(&cached)?.pop(), cached)))
+        .await?;
+    let is_newest = newest.is_some_and(|newest| newest.id == answer.id);
+    Ok(HttpResponse::Ok().json(Run::of(&answer, is_newest, &cached.thread, caller)))
 }
 
 /// Get one answer
