@@ -99,8 +99,8 @@ class Server:
         """Both output streams of every start so far."""
         return self.log_path.read_text(errors="replace")
 
-    def start(self, *, ready=True):
-        """Wait until it listens and, with `ready`, until the index is complete."""
+    def launch(self):
+        """Start the process and return it, waiting for nothing."""
         if self.command == "demo":  # it takes no TOML file
             arguments = ["--listen", f"127.0.0.1:{self.port}"]
             env = {"THREADDESK_API_KEY": KEYS["admin"]} | (self.env or {})
@@ -116,6 +116,11 @@ class Server:
                 stderr=log,
                 **self.popen,
             )
+        return self.process
+
+    def start(self, *, ready=True):
+        """Wait until it listens and, with `ready`, until the index is complete."""
+        self.launch()
         wait_until(lambda: self._answers("/ok"), "GET /ok")
         if ready:
             self.wait_ready()
@@ -175,7 +180,7 @@ class Server:
         assert reply.status_code == 200, reply.text
         return [thread["thread_id"] for thread in reply.json()]
 
-    def wait_for_listed(self, ids, **fields):
+    def wait_for_listed(self, ids, /, **fields):
         """Wait until a search finds exactly these threads."""
         wait_until(lambda: sorted(self.search(**fields)) == sorted(ids), f"{fields} to find {ids}")
 
