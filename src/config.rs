@@ -232,7 +232,7 @@ impl Settings {
         };
         load().map_err(|cause| Error {
             file: file.unwrap_or(Path::new("settings")).into(),
-            cause: cause.to_string(),
+            cause: without_values(&cause.to_string()),
         })
     }
 
@@ -335,6 +335,18 @@ impl Settings {
                 self.server.listen.replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]")
             ),
         }
+    }
+}
+
+/// The parser quotes the line or the text at fault, which may be a secret on its way into a log.
+fn without_values(message: &str) -> String {
+    let is_quotation =
+        |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+    let message = message.lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": ");
+    match message.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)))
+    {
+        Some((before, after)) => format!("{before}text{after}"),
+        None => message,
     }
 }
 

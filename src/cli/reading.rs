@@ -38,6 +38,7 @@ impl List {
             text: self.query.clone().unwrap_or_default(),
             ..self.selection.filter()
         };
+        filter.check_size().map_err(anyhow::Error::msg)?;
         let threads = desk.list(
             &filter,
             Page { sort_by: SortBy::Activity, limit: self.limit.map(i64::from), ..Page::default() },

@@ -3,7 +3,7 @@
 //! What to keep is worked out from the format. As a second line of defence, the state is read again
 //! inside the transaction, and any difference rolls the thread back.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use super::load::{Effort, Found};
 use super::states::Context;
@@ -216,13 +216,14 @@ impl Desk {
     ) -> Result<BTreeSet<(String, String)>> {
         let namespaces = reader.namespaces(&plan.id)?;
         let context = Context::new(self, &plan.id, &namespaces, Default::default());
-        let newest = |namespace: &'_ str| {
-            parcels
-                .iter()
-                .rev()
-                .filter(|parcel| parcel.has_checkpoint && parcel.namespace == namespace)
-                .take(keep)
-                .collect::<Vec<_>>()
+        let mut by_namespace = HashMap::<&str, Vec<_>>::new();
+        parcels
+            .iter()
+            .rev()
+            .for_each(|parcel| by_namespace.entry(&parcel.namespace).or_default().push(parcel));
+        let parcels_of = |namespace: &str| by_namespace.get(namespace).into_iter().flatten();
+        let newest = |namespace: &str| {
+            parcels_of(namespace).filter(|parcel| parcel.has_checkpoint).take(keep).collect::<Vec<_>>()
         };
         let oldest_root = newest("").last().map(|parcel| &parcel.id);
         // A subgraph is live if it ran after a root checkpoint that stays, or has its own checkpointer.
@@ -235,9 +236,19 @@ impl Desk {
         let mut kept = BTreeSet::new();
         // The root comes first, so its tasks are known by the time that the subgraphs are judged.
         for namespace in &namespaces {
-            let newest =
-                if live.contains(&outermost(&namespace.name)) { newest(&namespace.name) } else { Vec::new() };
-            for parcel in newest {
+            if !live.contains(&outermost(&namespace.name)) {
+                continue;
+            }
+            // A subgraph's newest write is the only sign that its task was resumed.
+            let last_written = parcels_of(&namespace.name)
+                .filter(|_| !namespace.name.is_empty())
+                .max_by_key(|parcel| parcel.newest_write);
+            kept.extend(
+                last_written
+                    .filter(|parcel| parcel.newest_write.is_some())
+                    .map(|parcel| (namespace.name.clone(), parcel.id.clone())),
+            );
+            for parcel in newest(&namespace.name) {
                 let opened = context
                     .open(reader, &namespace.name, &parcel.id)?
                     .ok_or(Error::Unreadable("a checkpoint has vanished".into()))?;

@@ -22,8 +22,6 @@ use crate::thread::{Phase, Status, Thread};
 use crate::time::Time;
 
 const MOST_EXTRACTS: usize = 10;
-const MOST_CONDITIONS: usize = 100;
-const LONGEST_QUERY: usize = 1000;
 
 /// A search with `select` returns only the fields that it names.
 #[derive(Serialize, ToSchema)]
@@ -142,19 +140,6 @@ pub fn phases_of(status: Status) -> Vec<Phase> {
     Phase::VARIANTS.iter().copied().filter(|phase| phase.status() == status).collect()
 }
 
-/// Each word and each value is a condition of one SQL statement, which takes only so many.
-pub fn check_size(filter: &Filter) -> Result<()> {
-    if filter.text.chars().count() > LONGEST_QUERY {
-        return Err(Refusal::Invalid(format!("query: must have at most {LONGEST_QUERY} characters")));
-    }
-    match filter.conditions() {
-        ..=MOST_CONDITIONS => Ok(()),
-        _ => Err(Refusal::Invalid(format!(
-            "query, metadata and values: must have at most {MOST_CONDITIONS} words and fields together"
-        ))),
-    }
-}
-
 impl Search {
     fn filter(&mut self) -> Result<Filter> {
         let mut phases = self.status.map(phases_of);
@@ -170,7 +155,8 @@ impl Search {
             text: self.query.take().unwrap_or_default(),
             ..Filter::default()
         };
-        check_size(&filter).map(|()| filter)
+        filter.check_size().map_err(Refusal::Invalid)?;
+        Ok(filter)
     }
 
     fn check_extracts(&self) -> Result<()> {

@@ -26,6 +26,8 @@ pub struct Parcel {
     pub bytes: i64,
     /// False for writes whose checkpoint is missing, or has yet to land.
     pub has_checkpoint: bool,
+    /// The order of its newest write.
+    pub newest_write: Option<i64>,
 }
 
 impl Reader<'_> {
@@ -64,10 +66,10 @@ impl Reader<'_> {
 
     /// Oldest first.
     pub fn parcels(&self, thread_id: &str) -> Result<Vec<Parcel>> {
-        let sql = "SELECT checkpoint_ns, checkpoint_id, ifnull(sum(bytes), 0), max(is_checkpoint) FROM (
-                       SELECT checkpoint_ns, checkpoint_id, octet_length(checkpoint) + ifnull(octet_length(metadata), 0) AS bytes, 1 AS is_checkpoint
+        let sql = "SELECT checkpoint_ns, checkpoint_id, ifnull(sum(bytes), 0), max(write IS NULL), max(write) FROM (
+                       SELECT checkpoint_ns, checkpoint_id, octet_length(checkpoint) + ifnull(octet_length(metadata), 0) AS bytes, NULL AS write
                        FROM checkpoints WHERE thread_id = ?1
-                       UNION ALL SELECT checkpoint_ns, checkpoint_id, octet_length(value), 0 FROM writes WHERE thread_id = ?1)
+                       UNION ALL SELECT checkpoint_ns, checkpoint_id, octet_length(value), rowid FROM writes WHERE thread_id = ?1)
                    GROUP BY checkpoint_id, checkpoint_ns ORDER BY checkpoint_id";
         self.all(sql, [thread_id], |row| {
             Ok(Parcel {
@@ -75,6 +77,7 @@ impl Reader<'_> {
                 id: text(row, 1)?,
                 bytes: row.get(2)?,
                 has_checkpoint: row.get(3)?,
+                newest_write: row.get(4)?,
             })
         })
     }

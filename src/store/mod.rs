@@ -66,6 +66,10 @@ impl From<rusqlite::Error> for Error {
                 Self::Damaged(error)
             }
             Some(rusqlite::ErrorCode::DiskFull) => Self::Full,
+            // The WAL's index is the first file to grow, and SQLite has its own code for that.
+            _ if error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
+                Self::Full
+            }
             _ => Self::Sqlite(error),
         }
     }

@@ -19,6 +19,8 @@ use crate::thread::{Phase, Summary};
 use crate::time::Time;
 
 const SMALL_SET: i64 = 1000;
+const MOST_CONDITIONS: usize = 100;
+const LONGEST_QUERY: usize = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -161,8 +163,17 @@ impl Filter {
         self.phases.as_deref().unwrap_or(Phase::VARIANTS)
     }
 
-    pub fn conditions(&self) -> usize {
-        self.sets().len()
+    /// Each word and each field is a condition of one SQL statement, which takes only so many.
+    pub fn check_size(&self) -> std::result::Result<(), String> {
+        if self.text.chars().count() > LONGEST_QUERY {
+            return Err(format!("query: must have at most {LONGEST_QUERY} characters"));
+        }
+        match self.sets().len() {
+            ..=MOST_CONDITIONS => Ok(()),
+            _ => Err(format!(
+                "query, metadata and values: must have at most {MOST_CONDITIONS} words and fields together"
+            )),
+        }
     }
 
     fn sets(&self) -> Vec<Set> {

@@ -71,7 +71,7 @@ impl Summary {
             (None, None) if phase != Phase::Finished && !self.next.is_empty() => {
                 Some(format!("next: {}", self.next.join(", ")))
             }
-            (None, None) => self.last_message.as_ref().map(|last| last.content.clone()),
+            (None, None) => self.last_message.as_ref().map(|last| last.content.replace("**", "")),
         }
     }
 }

@@ -14,6 +14,7 @@ pub fn shorten(text: &str, limit: usize) -> String {
     let mut short: String = chars.by_ref().take(limit).collect();
     if chars.peek().is_some() {
         short.pop();
+        short.truncate(short.trim_end().len());
         short.push('…');
     }
     short

@@ -43,7 +43,7 @@ pub fn explain(thread: &Thread, entries: &[Entry], settings: &Checkpoints) -> Se
                 }),
         );
     };
-    let ago = |time: Time| time::brief(Time::now().since(time).max(std::time::Duration::from_secs(1)));
+    let ago = |time: Time| time::brief(Time::now().since(time));
     let quiet = ago(thread.state_updated_at.unwrap_or(thread.created_at));
     let is_lost = thread.open_answers.iter().any(|answer| answer.stage == Stage::Unknown);
     match thread.phase {

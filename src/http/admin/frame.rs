@@ -3,6 +3,7 @@
 use actix_web::http::header;
 use actix_web::{HttpResponse, HttpResponseBuilder};
 use askama::Template;
+use askama::filters::HtmlSafe;
 use indexmap::IndexMap;
 use subtle::ConstantTimeEq;
 
@@ -79,6 +80,8 @@ pub struct When {
     time: Time,
     ago: String,
 }
+
+impl HtmlSafe for When {}
 
 impl From<Time> for When {
     fn from(time: Time) -> Self {

@@ -12,7 +12,7 @@ use crate::config::Role;
 use crate::desk::{self, Desk, url_part};
 use crate::http::access::Caller;
 use crate::http::refusal::{Refusal, Result};
-use crate::http::{Shared, input, search};
+use crate::http::{Shared, input};
 use crate::store::{Filter, HIGHLIGHT_END, HIGHLIGHT_START, Listed, Order, Page, SortBy};
 use crate::thread::{Phase, shorten};
 
@@ -181,7 +181,7 @@ pub async fn get_inbox(app: Shared, caller: Caller, request: HttpRequest) -> Res
         )),
     };
     let (page, filter) = (input::bounded("page", query.page, 1, 1..=i64::MAX)?, filter_of(&query.q));
-    search::check_size(&filter)?;
+    filter.check_size().map_err(Refusal::Invalid)?;
     let (tabs, rows) = Default::default();
     let mut inbox = Inbox {
         frame,

@@ -2,6 +2,7 @@
 //! text, an image is never fetched, and a link can only be a web or mail address.
 
 use askama::Template;
+use askama::filters::HtmlSafe;
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd, html};
 
 #[derive(Template)]
@@ -9,6 +10,8 @@ use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, LinkType, Options, Pars
 pub struct Markdown {
     html: String,
 }
+
+impl HtmlSafe for Markdown {}
 
 fn is_safe(url: &str, kind: LinkType) -> bool {
     kind == LinkType::Email

@@ -5,6 +5,7 @@ use std::time::Duration;
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse, get, post};
 use askama::Template;
+use askama::filters::HtmlSafe;
 use serde::Deserialize;
 
 use super::frame::{self, Fields, Frame, When};
@@ -56,6 +57,8 @@ struct Chart {
     peak: i64,
     bars: Vec<Bar>,
 }
+
+impl HtmlSafe for Chart {}
 
 /// In the units of the chart's own `viewBox`.
 struct Bar {

@@ -1,6 +1,7 @@
 //! A pending question as a card with a form, and the answer that a filled-in form stands for.
 
 use askama::Template;
+use askama::filters::HtmlSafe;
 use serde_json::{Value, json};
 
 use super::frame::{Fields, clipped};
@@ -26,6 +27,8 @@ pub struct Card {
     typed_answer: String,
     reply: Reply,
 }
+
+impl HtmlSafe for Card {}
 
 /// What the visitor can do about the question.
 pub enum Reply {

@@ -1,6 +1,7 @@
 //! The steps view: a timeline of checkpoints, newest first, with what each one changed.
 
 use askama::Template;
+use askama::filters::HtmlSafe;
 use indexmap::IndexMap;
 
 use super::frame::{When, clipped};
@@ -23,6 +24,8 @@ pub struct Steps {
     is_first_page: bool,
     older: Option<String>,
 }
+
+impl HtmlSafe for Steps {}
 
 #[derive(Default)]
 struct Item {

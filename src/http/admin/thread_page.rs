@@ -4,6 +4,7 @@ use actix_web::http::StatusCode;
 use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse, get};
 use askama::Template;
+use askama::filters::HtmlSafe;
 use serde::Deserialize;
 
 use super::explain::{Sentence, explain};
@@ -101,6 +102,8 @@ pub struct Handover {
     /// Set for an admin.
     csrf: Option<String>,
 }
+
+impl HtmlSafe for Handover {}
 
 impl Handover {
     pub fn of(frame: &Frame, answer: &Answer) -> Self {
@@ -265,5 +268,11 @@ fn chips(frame: &Frame, thread: &Thread) -> Vec<(String, String, Option<String>)
             (is_scalar(value) && text.len() < 200).then(|| search_url(frame, None, &typed, 1)),
         )
     };
-    thread.metadata.iter().filter(|(key, _)| *key != "assistant_id").take(MOST_CHIPS).map(chip).collect()
+    thread
+        .metadata
+        .iter()
+        .filter(|(key, _)| *key != "assistant_id" && !key.starts_with("ls_"))
+        .take(MOST_CHIPS)
+        .map(chip)
+        .collect()
 }

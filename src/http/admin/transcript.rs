@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use askama::Template;
+use askama::filters::HtmlSafe;
 
 use super::frame::{When, clip, clipped};
 use super::markdown::Markdown;
@@ -27,6 +28,8 @@ pub struct Transcript {
     later: Option<usize>,
     is_single: bool,
 }
+
+impl HtmlSafe for Transcript {}
 
 struct Message {
     index: usize,

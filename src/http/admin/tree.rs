@@ -1,6 +1,7 @@
 //! The state view: JSON as a tree that folds. What does not fit the page is behind a link to its own.
 
 use askama::Template;
+use askama::filters::HtmlSafe;
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
@@ -25,6 +26,8 @@ pub struct Tree {
     omitted_channels: Vec<String>,
     curl: String,
 }
+
+impl HtmlSafe for Tree {}
 
 enum Node {
     Open { key: String, size: String, is_open: bool },
