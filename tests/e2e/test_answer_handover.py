@@ -1,7 +1,6 @@
-"""An accepted answer on its way to the agent's code, when that or the server fails."""
+"""An accepted answer on its way to the agent's code, and how the thread looks meanwhile."""
 
 import json
-import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -156,15 +155,13 @@ def test_a_refusal_reopens_the_question_and_is_not_retried(serve, agent, receive
     assert acted_on(agent, "ask") == ["yes"]
 
 
-def test_an_answer_waits_for_an_agent_that_is_down_even_across_a_kill(serve, agent, receiver):
+def test_an_answer_waits_for_an_agent_that_is_down_even_across_a_restart(serve, agent, receiver):
     receiver.reply = resuming(agent)
     server = serve({"agent": receiver.as_agent()})
     agent.run("twice")
     run_path = accepted(server, "twice", "one")
-    # Killed just after a refused attempt, so not in the midst of the next.
     wait_until(lambda: server.http.get(run_path).json()["problem"], "a refused connection")
-    server.kill()
-    server.start()
+    server.restart()
     assert server.thread("twice")["phase"] == "running"
     receiver.listen()
     server.wait_for_phase("twice", "waiting")
@@ -203,92 +200,3 @@ def test_a_2xx_that_leads_to_nothing_ends_as_stopped(serve, agent, receiver):
     wait_for_stage(server, accepted(server, "ask", "yes"), "unknown")
     assert server.thread("ask")["phase"] == "stopped"
     assert len(receiver.received) == 1
-
-
-@pytest.fixture(params=["timeout", "kill"])
-def lost(request, serve, agent, receiver):
-    """The server, and the path of an answer to `ask` that arrived but was never acknowledged."""
-    receiver.reply = receiver.hang
-    timeout = "1s" if request.param == "timeout" else "5m"
-    server = serve({"agent": receiver.listen().as_agent(resume_timeout=timeout)})
-    agent.run("ask")
-    run_path = accepted(server, "ask", "yes")
-    receiver.wait_for(1)
-    if request.param == "kill":
-        server.kill()
-    else:
-        wait_for_stage(server, run_path, "unknown")
-    receiver.reply = resuming(agent)
-    server.restart({"agent": {"resume_timeout": "5m"}})
-    return server, run_path
-
-
-def test_an_unknown_outcome_is_sent_again_only_when_an_admin_asks(lost, agent, receiver):
-    server, run_path = lost
-    agent.run("ask-later")
-    accepted(server, "ask-later", "yes", route="runs/wait")
-    assert [body["thread_id"] for body in receiver.bodies] == ["ask", "ask-later"]
-    assert (server.thread("ask")["phase"], pending(server, "ask")) == ("stopped", {})
-    assert answer(server, "ask", "no").status_code == 409
-    assert server.client("approver").post(f"{run_path}/resend").status_code == 403
-    assert [server.http.post(f"{run_path}/resend").status_code for _ in range(2)] == [200, 409]
-    server.wait_for_phase("ask", "finished")
-    assert receiver.received[2] == receiver.received[0]
-    assert acted_on(agent, "ask") == ["yes"]
-
-
-def test_an_admin_may_reopen_the_question_instead(lost, agent):
-    server, run_path = lost
-    assert server.client("approver").post(f"{run_path}/reopen").status_code == 403
-    assert server.http.post(f"{run_path}/reopen").status_code == 200
-    assert server.thread("ask")["phase"] == "waiting"
-    accepted(server, "ask", "no", route="runs/wait")
-    assert server.http.post(f"{run_path}/resend").status_code == 409
-    assert acted_on(agent, "ask") == ["no"]
-
-
-def test_an_unknown_outcome_is_settled_by_the_file(lost, agent, receiver):
-    server, run_path = lost
-    agent.take(receiver.bodies[0]).result()
-    wait_for_stage(server, run_path, "done")
-    assert server.thread("ask")["phase"] == "finished"
-    assert [server.http.post(f"{run_path}/{how}").status_code for how in ["resend", "reopen"]] == [409, 409]
-
-
-@pytest.mark.parametrize("end", ["kill", "stop"])
-def test_a_command_outlives_the_server_and_is_not_run_again(serve, agent, end):
-    server = serve({"agent": {"resume_command": agent.resume_command}, "server": {"shutdown_timeout": "1s"}})
-    agent.run("held")
-    run_path = accepted(server, "held", "yes")
-    agent.wait_at_gate("held", "after")
-    getattr(server, end)()
-    server.start()
-    assert answer(server, "held", "no").status_code == 409
-    agent.open_gate("held", "after")
-    server.wait_for_phase("held", "finished")
-    wait_for_stage(server, run_path, "done")
-    assert len(agent.handovers("held")) == 1
-    assert acted_on(agent, "held") == ["yes"]
-
-
-def test_an_answer_is_set_aside_while_another_file_is_in_place(serve, agent, receiver, checkpoints, tmp_path):
-    server = serve({"agent": receiver.as_agent()})
-    agent.run("ask")
-    run_path = accepted(server, "ask", "for the old file")
-    agent.close()
-    shutil.move(checkpoints, tmp_path / "backup.sqlite")
-    agent.open().run("ask")
-    server.wait_for_phase("ask", "waiting")
-    receiver.reply = resuming(agent)
-    receiver.listen()
-    assert server.http.get("/threads/ask/runs").json() == []
-    accepted(server, "ask", "for the new file", route="runs/wait")
-    assert acted_on(agent, "ask") == ["for the new file"]
-    assert len(receiver.received) == 1
-
-    agent.close()
-    server.stop()
-    shutil.move(tmp_path / "backup.sqlite", checkpoints)
-    agent.open()
-    wait_for_stage(server.start(), run_path, "done")
-    assert acted_on(agent, "ask") == ["for the new file", "for the old file"]

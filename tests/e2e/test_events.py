@@ -60,7 +60,7 @@ def test_a_second_question_a_failure_a_breakpoint_and_a_deletion_are_told(serve,
 def test_a_crash_is_told_although_nothing_is_written(serve, agent):
     with listen(serve()) as stream:
         agent.start("slow")
-        agent.wait_at_gate("slow", "before")
+        stream.until("running", "slow")
         agent.kill()
         assert milestones(stream.until("stopped", "slow")) == [("stopped", "slow")]
 
@@ -134,7 +134,7 @@ def test_a_thread_token_sees_only_its_thread_and_only_until_it_expires(serve, ag
         assert {gist(event)[1] for event in stream.until("waiting", "ask-mine")} == {"ask-mine"}
     assert server.client(token).get("/events", params={"thread_id": "ask-other"}).status_code == 403
     assert server.client(None).get("/events").status_code == 401
-    with listen(server(server, "ask-mine", ttl_seconds=3)) as stream:
+    with listen(server, server.token("ask-mine", ttl_seconds=3)) as stream:
         assert stream.next() is None
 
 
@@ -143,7 +143,7 @@ def test_no_change_falls_between_a_snapshot_and_its_stream(serve, agent, connect
     server = serve()
     token = server.token("gated")
     turn = agent.start("gated")
-    agent.wait_at_gate("gated", "before")
+    server.wait_for_phase("gated", "running")
     snapshot = server.client(token).get("/v1/ai/workflow/chat/snapshot", params={"conversationId": "gated"})
     assert snapshot.json()["data"]["isActive"]
     if connects == "after":

@@ -47,7 +47,7 @@ def test_a_receiver_that_was_down_across_a_restart_gets_every_event_in_order(ser
     for thread_id in threads:
         with listen(server, after=0, thread_id=thread_id) as stream:
             told = stream.until("finished", thread_id)
-        wait_until(lambda last=gist(told[-1]): last in map(gist, hook.bodies), "the last event")
+        wait_until(lambda id=thread_id: ("finished", id) in map(gist, hook.bodies), "the last event")
         got = [body for body in hook.bodies if body["data"]["thread_id"] == thread_id]
         assert got == [{name: value for name, value in event.items() if name != "id"} for event in told]
         assert [kind for kind, _ in milestones(got)] == ["waiting", "answered"] * 2 + ["finished"]

@@ -49,7 +49,8 @@ export function makeNestedGraphs(checkpointer, record) {
     description: "Ask a person.",
     schema: z.object({ question: z.string() }),
   });
-  const workflow = (replies) => entrypoint({ name: "reviews", checkpointer }, async () => ({ replies: await replies() }));
+  const workflow = (replies) =>
+    entrypoint({ name: "reviews", checkpointer }, async () => ({ replies: await replies() }));
   const inSubgraph = (nodes) => abreast({ inner: abreast(nodes).compile() }).compile({ checkpointer });
 
   return {
