@@ -182,7 +182,13 @@ class Server:
 
     def wait_for_listed(self, ids, /, **fields):
         """Wait until a search finds exactly these threads."""
-        wait_until(lambda: sorted(self.search(**fields)) == sorted(ids), f"{fields} to find {ids}")
+
+        def is_listed():
+            # A search skips a thread that has left the file; only the count shows that the index knows.
+            count = self.http.post("/threads/count", json=fields).json()
+            return count == len(ids) and sorted(self.search(**fields)) == sorted(ids)
+
+        wait_until(is_listed, f"{fields} to find {ids}")
 
     def token(self, thread_id, **fields):
         reply = self.http.post(f"/threads/{quote(thread_id, safe='')}/tokens", json=fields)

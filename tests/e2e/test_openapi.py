@@ -44,7 +44,9 @@ def test_generated_requests_get_documented_replies(recorded, serve):
 
 
 def test_real_threads_are_served_in_their_documented_shape(recorded, serve):
+    server = serve({"log": {"level": "debug"}})
     config = '[parameters]\n"path.thread_id" = "subgraph-1"\n"query.conversationId" = "batch-1"\n'
     schemathesis(
-        serve(), "--phases", "fuzzing", "--max-examples", "10", "--exclude-method", "DELETE", config=config
+        server, "--phases", "fuzzing", "--max-examples", "10", "--include-method", "GET", config=config
     )
+    assert 'path="/threads/subgraph-1/state" status=200' in server.log

@@ -1,10 +1,9 @@
 """Living beside the agent's file without harming it, whatever its user does to it."""
 
 import shutil
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 from recording import PHASES, sql
@@ -124,19 +123,20 @@ def test_a_restart_catches_up_with_what_the_agent_did_meanwhile(recorded, serve,
     agent.delete_thread("fail-1")
     server.start()
     assert set(server.search()) == PHASES.keys() - {"fail-1"} | {"chat-new"}
+    assert server.http.post("/threads/count", json={"phase": "failed"}).json() == 0
     assert server.search(query="meanwhile") == ["chat-new"]
     assert server.search(ids=["ask-1"], phase="finished") == ["ask-1"]
 
 
 def test_a_half_built_index_refuses_lists_but_not_reads_by_id(recorded, serve):
     copies = 10_000  # far more than a list would wait for
-    with closing(sqlite3.connect(recorded)) as connection, connection:
-        connection.execute(
-            """INSERT INTO checkpoints WITH RECURSIVE copy(n) AS (SELECT 1 UNION SELECT n + 1 FROM copy LIMIT ?)
-            SELECT 'copy-' || n, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata
-            FROM copy, checkpoints WHERE thread_id = 'chat-french'""",
-            [copies],
-        )
+    cloning = """
+        WITH RECURSIVE copy(n) AS (SELECT 1 UNION SELECT n + 1 FROM copy LIMIT ?)
+        INSERT INTO checkpoints
+        SELECT 'copy-' || n, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata
+        FROM copy, checkpoints WHERE thread_id = 'chat-french'
+    """
+    sql(recorded, cloning, copies)
     server = serve(ready=False)
     replies = [server.http.post("/threads/count")]
     assert server.thread(f"copy-{copies}")["phase"] == "finished"
