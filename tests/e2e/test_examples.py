@@ -8,9 +8,11 @@ from contextlib import suppress
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from server import ROOT, Server, free_port
-from waiting import TIMEOUT_SECONDS, wait_until
+from waiting import wait_until
+
+pytest_plugins = ["chromium"]
 
 REFUNDED = "Refunded $980.00 for order A-1001."
 
@@ -42,17 +44,6 @@ def example(request, tmp_path):
             app.kill()
             server.close()
             print(server.log)
-
-
-@pytest.fixture
-def page():
-    expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert errors == []
 
 
 def send(page, text):
