@@ -26,6 +26,7 @@ function showTimes() {
 }
 
 // Drafts: what is typed into an answer form outlives a reload, for as long as the tab does.
+// Sending the form keeps its draft, since the sign-in may have ended or the hand-over may fail.
 
 const draftKey = (form) => `draft:${form.dataset.draft}`;
 
@@ -44,7 +45,6 @@ document.addEventListener("input", ({ target: { form } }) => {
   sessionStorage.setItem(draftKey(form), JSON.stringify(typed));
 });
 document.addEventListener("submit", ({ target: form }) => {
-  if (form.dataset.draft) sessionStorage.removeItem(draftKey(form));
   if (form.action.endsWith("/sign-out")) sessionStorage.clear();
 });
 
@@ -77,6 +77,8 @@ async function redraw() {
   Object.assign(main.dataset, fresh.dataset);
   if (focusable()[focused]?.matches("a, summary")) focusable()[focused].focus({ preventScroll: true });
   news.hidden = true;
+  arrived.clear();
+  moved.clear();
   prepare();
 }
 
