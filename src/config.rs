@@ -145,6 +145,7 @@ pub struct Key {
     Display,
     EnumString,
     IntoStaticStr,
+    strum::AsRefStr,
     utoipa::ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
@@ -221,19 +222,20 @@ impl Settings {
     pub fn load(file: Option<&Path>) -> Result<Self, Error> {
         let usual = Path::new(USUAL_FILE);
         let file = file.or(usual.exists().then_some(usual));
-        let load = || -> Result<Self, Box<dyn std::error::Error>> {
-            let text = file.map(std::fs::read_to_string).transpose()?;
-            let mut folder = path::absolute(file.unwrap_or(usual))?;
-            folder.pop();
-            let mut settings = Self::parse(&text.unwrap_or_default(), &folder)?;
-            settings.add_environment();
-            settings.check()?;
-            Ok(settings)
-        };
-        load().map_err(|cause| Error {
+        Self::read(file).map_err(|cause| Error {
             file: file.unwrap_or(Path::new("settings")).into(),
             cause: without_values(&cause.to_string()),
         })
+    }
+
+    fn read(file: Option<&Path>) -> Result<Self, Box<dyn std::error::Error>> {
+        let text = file.map(std::fs::read_to_string).transpose()?;
+        let mut folder = path::absolute(file.unwrap_or(Path::new(USUAL_FILE)))?;
+        folder.pop();
+        let mut settings = Self::parse(&text.unwrap_or_default(), &folder)?;
+        settings.add_environment();
+        settings.check()?;
+        Ok(settings)
     }
 
     pub fn parse(toml: &str, folder: &Path) -> Result<Self, config::ConfigError> {

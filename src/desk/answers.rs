@@ -61,7 +61,7 @@ impl Desk {
             let thread = found.thread.as_ref().ok_or_else(|| Error::NoThread(id.into()))?;
             let answer = self.find_answer(found.life.as_ref().map(|life| life.n), answer_id)?;
             let is_waiting = |key: &String| thread.questions().any(|question| question.key == *key);
-            let (stage, problem) = match (action, answer.stage) {
+            let (stage, problem) = match (action, thread.stage_of(&answer)) {
                 (Action::Resent, Stage::Unknown) => (Stage::Queued, None),
                 (Action::Resent, Stage::Failed) if answer.question_keys.iter().all(is_waiting) => {
                     (Stage::Queued, None)

@@ -8,7 +8,7 @@ use std::collections::{HashSet, VecDeque};
 use super::load::Effort;
 use super::upkeep::next_step;
 use super::{Desk, Error, Job, Result, Skip, Tally, feed};
-use crate::source::{self, Eraser, Parcel};
+use crate::source::{Eraser, Parcel};
 use crate::store::{Action, Durability};
 
 struct Plan {
@@ -72,9 +72,9 @@ impl Desk {
 
     fn plan_deletion(&self, id: &str, job: &Job<'_>) -> Result<std::result::Result<Plan, Skip>> {
         // Taken before the thread is judged, so that any write after the judgement is noticed.
-        let (fingerprint, parcels) = match self.source.read(0) {
-            Err(source::Error::Absent) => (None, Vec::new()),
-            reader => reader.and_then(|reader| Ok((reader.fingerprint(id)?, reader.parcels(id)?)))?,
+        let (fingerprint, parcels) = match self.source.read_if_present(0)? {
+            Some(reader) => (reader.fingerprint(id)?, reader.parcels(id)?),
+            None => (None, Vec::new()),
         };
         let thread = self.load(id, Effort::Full)?.thread;
         Ok(match thread.as_ref().and_then(|thread| job.objection(thread)) {

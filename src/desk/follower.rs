@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{Desk, Error, Readiness, Result};
-use crate::source;
 use crate::thread::phase::Signs;
 use crate::time::Time;
 
@@ -24,21 +23,16 @@ struct Follower<'a> {
     liveness_at: Instant,
     census_at: Instant,
     present_at: Option<Instant>,
-    rowid_gaps: Option<i64>,
+    /// The agent's unused rowids, and our own count of purges, as last seen.
+    census: Option<(Option<i64>, i64)>,
 }
 
 impl Desk {
     /// Runs until `stop`. Fails only if a second server turns out to have the data folder.
     pub fn follow(&self, stop: &CancellationToken) -> Result<()> {
         let now = Instant::now();
-        let mut follower = Follower {
-            desk: self,
-            stop,
-            liveness_at: now,
-            census_at: now,
-            present_at: None,
-            rowid_gaps: None,
-        };
+        let mut follower =
+            Follower { desk: self, stop, liveness_at: now, census_at: now, present_at: None, census: None };
         self.changes.lock().needs_reconcile = true;
         while !stop.is_cancelled() {
             match follower.step() {
@@ -122,10 +116,7 @@ impl Follower<'_> {
             return Ok(());
         }
         desk.index_arrivals()?;
-        if self.census_at.elapsed() > CENSUS_EVERY
-            && std::mem::take(&mut desk.changes.lock().needs_census)
-            && self.take_census()?
-        {
+        if self.census_at.elapsed() > CENSUS_EVERY && self.take_census()? {
             desk.changes.lock().needs_reconcile = true;
         }
         if std::mem::take(&mut desk.changes.lock().needs_reconcile) {
@@ -139,14 +130,16 @@ impl Follower<'_> {
         self.keep_time()
     }
 
-    /// Whether rows were deleted since the last census.
+    /// Whether rows of either file were deleted since the last census.
     fn take_census(&mut self) -> Result<bool> {
-        let gaps = match self.desk.source.read(0) {
-            Err(source::Error::Absent) => None,
-            reader => Some(reader?.rowid_gaps()?),
+        let is_needed = std::mem::take(&mut self.desk.changes.lock().needs_census);
+        let gaps = match self.census.filter(|_| !is_needed) {
+            Some((unchanged, _)) => unchanged,
+            None => self.desk.source.read_if_present(0)?.map(|reader| reader.rowid_gaps()).transpose()?,
         };
+        let purges = self.desk.own_store()?.read(|db| db.index_state())?.purges;
         self.census_at = Instant::now();
-        Ok(std::mem::replace(&mut self.rowid_gaps, gaps) != gaps)
+        Ok(self.census.replace((gaps, purges)) != Some((gaps, purges)))
     }
 
     fn keep_time(&mut self) -> Result<()> {

@@ -8,7 +8,6 @@ use sha2::{Digest, Sha256};
 use super::load::{Effort, Found};
 use super::{Desk, Readiness, Result, feed, handover};
 use crate::codec;
-use crate::source;
 use crate::store::{self, Db, Durability, Entry, Lock};
 use crate::time::Time;
 
@@ -69,9 +68,9 @@ impl Desk {
         let mut stale: Vec<_> = self.read(|db| db.unindexed_lives())?.into_iter().map(|id| (0, id)).collect();
         let mut from = Some(String::new());
         while let Some(start) = from {
-            let page = match self.source.read(0) {
-                Err(source::Error::Absent) => Vec::new(),
-                reader => reader?.fingerprints(&start, THREADS_PER_PAGE)?,
+            let page = match self.source.read_if_present(0)? {
+                Some(reader) => reader.fingerprints(&start, THREADS_PER_PAGE)?,
+                None => Vec::new(),
             };
             let last =
                 page.last().filter(|_| page.len() as i64 == THREADS_PER_PAGE).map(|(id, _)| id.clone());

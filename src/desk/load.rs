@@ -7,7 +7,7 @@ use super::states::Context;
 use super::{Desk, Error, Result};
 use crate::checkpoint::{self, Interrupt, Write};
 use crate::codec::Blob;
-use crate::source::{self, Namespace, Reader};
+use crate::source::{Namespace, Reader};
 use crate::store::{Life, Noted, STALE};
 use crate::thread::delta::Deltas;
 use crate::thread::{Answer, Evidence, History, Question, Run, Sighting, State, Thread};
@@ -151,13 +151,10 @@ impl Desk {
         history: Option<&mut History>,
     ) -> Result<Rows> {
         let untied = || ours.lives.iter().position(|(life, _)| life.tie.is_none());
-        let mut reader = match self.source.read(if effort == Effort::Quick {
-            QUICK_BYTES.min(self.blob_limit())
-        } else {
-            self.blob_limit()
-        }) {
-            Err(source::Error::Absent) => return Ok(Rows { life: untied(), ..Rows::default() }),
-            reader => reader?,
+        let limit =
+            if effort == Effort::Quick { QUICK_BYTES.min(self.blob_limit()) } else { self.blob_limit() };
+        let Some(mut reader) = self.source.read_if_present(limit)? else {
+            return Ok(Rows { life: untied(), ..Rows::default() });
         };
         let namespaces = reader.namespaces(id)?;
         let mut rows = Rows {

@@ -61,16 +61,22 @@ impl Desk {
                         Some(skip) => tally.skipped.push((plan.id, skip)),
                         None => {
                             tally.add(&plan.tally);
-                            pruned.push(plan.id);
+                            pruned.push(plan);
                         }
                     }
                 }
             }
             self.write(Durability::Derived, |db| {
-                pruned.iter().try_for_each(|id| {
-                    db.drop_history(id).and_then(|()| db.audit(job.actor, Action::Pruned, id))
-                })
+                for plan in &pruned {
+                    if plan.tally.messages_only_in_history > 0 {
+                        db.drop_text(&plan.id)?;
+                    }
+                    db.drop_history(&plan.id)?;
+                    db.audit(job.actor, Action::Pruned, &plan.id)?;
+                }
+                Ok(())
             })?;
+            let pruned: Vec<_> = pruned.into_iter().map(|plan| plan.id).collect();
             pruned.iter().for_each(|id| self.cache.forget(id));
             self.refresh(&pruned)
         })

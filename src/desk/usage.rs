@@ -80,7 +80,7 @@ impl Desk {
     }
 
     pub fn free_bytes(&self) -> Result<i64> {
-        Ok(if self.source.is_present() { self.source.read(0)?.free_bytes()? } else { 0 })
+        Ok(self.source.read_if_present(0)?.map_or(Ok(0), |reader| reader.free_bytes())?)
     }
 
     fn measure(&self, ids: &[String]) -> Result<Usage> {

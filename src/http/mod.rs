@@ -19,7 +19,7 @@ mod sessions;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix_cors::Cors;
 use actix_web::dev::{Server, Service, ServiceResponse};
@@ -34,6 +34,9 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use self::refusal::{Dialect, Refusal, Result};
 use crate::config::{Key, Settings};
 use crate::desk::{self, Desk};
+
+/// Longer than clients and proxies keep an idle connection, so that none sends on one that we are closing.
+const KEEP_ALIVE: Duration = Duration::from_secs(95);
 
 /// What all workers share.
 pub struct App {
@@ -118,6 +121,7 @@ pub fn serve(app: App, listener: TcpListener) -> io::Result<Server> {
     });
     Ok(server
         .tcp_nodelay(true)
+        .keep_alive(KEEP_ALIVE)
         .h1_allow_half_closed(false)
         .shutdown_signal(stop.cancelled_owned())
         .shutdown_timeout(patience.as_secs())

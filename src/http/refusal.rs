@@ -52,7 +52,9 @@ impl Refusal {
                 (StatusCode::UNPROCESSABLE_ENTITY, "invalid_request_body")
             }
             Self::Desk(Desk::Unreadable(_)) => (StatusCode::UNPROCESSABLE_ENTITY, "thread_unreadable"),
-            Self::Desk(Desk::NoThread(_)) => (StatusCode::NOT_FOUND, "thread_not_found"),
+            Self::Desk(Desk::NoThread(_) | Desk::Source(source::Error::Absent)) => {
+                (StatusCode::NOT_FOUND, "thread_not_found")
+            }
             Self::NoRoute | Self::Desk(Desk::NotFound(_)) => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Desk(Desk::Conflict(_)) => (StatusCode::CONFLICT, "conflict"),

@@ -14,7 +14,7 @@ use super::input::{self, Object};
 use super::refusal::{Refusal, Result};
 use super::{App, reply};
 use crate::checkpoint::{Failure, Interrupt};
-use crate::codec::{self, Json};
+use crate::codec;
 use crate::config::Role;
 use crate::desk::{self, Cached, Rendering, Slot};
 use crate::store::{Filter, Order, Page, SortBy};
@@ -179,12 +179,11 @@ impl Search {
         if self.select.is_none() && self.extract.is_none() {
             return reply::write_thread(out, &rendering.fields, values);
         }
-        let extracted: Json;
         let mut fields: IndexMap<&str, &RawValue> =
             serde_json::from_slice(&rendering.fields).unwrap_or_default();
         fields.insert("values", cached.thread.values().unwrap_or(RawValue::NULL));
         let paths = self.extract.iter().flatten();
-        extracted = codec::to_json(
+        let extracted = codec::to_json(
             &paths.map(|(alias, path)| (alias, extract(&fields, path))).collect::<IndexMap<_, _>>(),
         );
         if let Some(selected) = self.select.as_ref().filter(|selected| !selected.is_empty()) {

@@ -115,7 +115,10 @@ impl Connections {
             Lease { open, from: self, purpose, round: state.rounds, is_frozen: access == Access::Frozen };
         drop(state);
         if lease.open.is_none() {
-            lease.open = Some(Open::new(&self.files.main, access, purpose)?);
+            let opened = Open::new(&self.files.main, access, purpose);
+            // The file may have been deleted since the round began.
+            lease.open =
+                Some(opened.map_err(|error| if self.files.main.exists() { error } else { Error::Absent })?);
         }
         Ok(lease)
     }

@@ -52,6 +52,9 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(rusqlite::ErrorCode::NotADatabase) => Self::NotSqlite,
+            _ if error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
+                Self::Io(io::ErrorKind::StorageFull.into())
+            }
             _ => Self::Sqlite(error),
         }
     }
@@ -91,6 +94,13 @@ impl Source {
     /// Starts a read transaction. Rows larger than `blob_limit` bytes are not fetched.
     pub fn read(&self, blob_limit: u64) -> Result<Reader<'_>> {
         Reader::begin(&self.connections, blob_limit)
+    }
+
+    pub fn read_if_present(&self, blob_limit: u64) -> Result<Option<Reader<'_>>> {
+        match self.read(blob_limit) {
+            Err(Error::Absent) => Ok(None),
+            reader => reader.map(Some),
+        }
     }
 
     pub fn holder(&self) -> Holder {

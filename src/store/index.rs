@@ -211,6 +211,22 @@ impl Db<'_> {
         .map(drop)
     }
 
+    /// Drops the thread's text at once, without waiting for whoever keeps the index to read it again.
+    pub fn drop_text(&self, thread_id: &str) -> Result<()> {
+        self.existing(thread_id)?
+            .iter()
+            .try_for_each(|old| self.replace_texts(old.n, &old.texts, &[], &[]))?;
+        self.run(
+            "UPDATE threads SET text_hashes = '[]', fingerprint = ? WHERE id = ?",
+            params![STALE, thread_id],
+        )?;
+        self.count_purge()
+    }
+
+    pub(super) fn count_purge(&self) -> Result<()> {
+        self.run("UPDATE index_state SET purges = purges + 1", []).map(drop)
+    }
+
     pub fn drop_history(&self, thread_id: &str) -> Result<()> {
         self.run("DELETE FROM histories WHERE thread = (SELECT n FROM threads WHERE id = ?)", [thread_id])
             .map(drop)

@@ -134,7 +134,7 @@ impl Db<'_> {
     pub fn purge(&self, thread_id: &str) -> Result<bool> {
         self.run("DELETE FROM lives WHERE thread_id = ?", [thread_id])?;
         self.run("DELETE FROM events WHERE thread_id = ? AND kind != 'deleted'", [thread_id])?;
-        self.run("UPDATE index_state SET purges = purges + 1", [])?;
+        self.count_purge()?;
         self.unindex(thread_id)
     }
 }
