@@ -52,10 +52,7 @@ pub fn prefix(checkpoint: &Checkpoint<'_>, node: &str) -> String {
 }
 
 fn seed(checkpoint: &Checkpoint<'_>) -> (Uuid, i64) {
-    (
-        Uuid::try_parse(&checkpoint.row.id).unwrap_or_default(),
-        checkpoint.row.metadata.step().saturating_add(1),
-    )
+    (Uuid::try_parse(&checkpoint.row.id).unwrap_or_default(), checkpoint.row.metadata.step.saturating_add(1))
 }
 
 fn python(checkpoint: &Checkpoint<'_>, node: &str, kind: &str, tail: &str) -> String {

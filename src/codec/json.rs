@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -75,12 +75,29 @@ fn tidy_string(bytes: &mut [u8], mut at: usize) -> usize {
     bytes.len()
 }
 
-#[derive(Deserialize, PartialEq, Eq, Hash)]
+#[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+struct EntriesVisitor;
+
+impl<'a> Visitor<'a> for EntriesVisitor {
+    type Value = Entries<'a>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> std::result::Result<Entries<'a>, A::Error> {
+        let mut entries = Vec::with_capacity(8);
+        while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
+            entries.push((key, Raw::Text(value.get())));
+        }
+        Ok(entries)
+    }
+}
+
 pub fn entries(text: &str) -> Result<Entries<'_>> {
-    let entries: IndexMap<Text<'_>, &RawValue> = serde_json::from_str(text)?;
-    Ok(entries.into_iter().map(|(key, value)| (key.0, Raw::Text(value.get()))).collect())
+    Ok(serde_json::Deserializer::from_str(text).deserialize_map(EntriesVisitor)?)
 }
 
 pub fn snapshot(text: &str) -> Option<Raw<'_>> {

@@ -226,7 +226,8 @@ pub fn find<'a>(entries: &Entries<'a>, name: &str) -> Option<Raw<'a>> {
 
 pub fn into_json(bytes: Vec<u8>) -> Result<Json> {
     let text = String::from_utf8(bytes).map_err(|_| Error::damaged("text is not UTF-8"))?;
-    Ok(RawValue::from_string(text)?)
+    // Copied, since the allocator would not give back the buffer's spare room, and this may be cached.
+    Ok(serde_json::from_str::<&RawValue>(&text)?.to_owned())
 }
 
 /// Appends `value` as JSON. Memory cannot refuse a write, and none of our types can fail to serialize.

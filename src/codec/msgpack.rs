@@ -62,7 +62,7 @@ impl<'a> Reader<'a> {
         Ok(Token::Ext(code, self.take(length)?))
     }
 
-    #[inline]
+    #[inline(always)]
     fn token(&mut self) -> Result<Token<'a>> {
         let [marker] = self.fixed()?;
         Ok(match Marker::from_u8(marker) {
@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
             Token::Unsigned(number) => write(out, &number),
             Token::Signed(number) => write(out, &number),
             Token::Float(number) => write(out, &number),
-            Token::Text(bytes) => write(out, &utf8(bytes)),
+            Token::Text(bytes) => write_text(out, bytes),
             Token::Binary(bytes) => write(out, &objects::base64(bytes)),
             Token::List(length) => {
                 out.push(b'[');
@@ -160,7 +160,10 @@ impl<'a> Reader<'a> {
                 out.push(b'{');
                 for index in 0..length {
                     out.extend((index > 0).then_some(b','));
-                    write(out, &self.scalar_key(depth + 1)?);
+                    match self.0.first().copied().map(Marker::from_u8) {
+                        Some(Marker::FixStr(_)) => self.transcode(out, depth + 1)?,
+                        _ => write(out, &self.scalar_key(depth + 1)?),
+                    }
                     out.push(b':');
                     self.transcode(out, depth + 1)?;
                 }
@@ -223,6 +226,19 @@ impl<'a> Reader<'a> {
     }
 }
 
+fn write_text(out: &mut Vec<u8>, bytes: &[u8]) {
+    // Most text needs neither checking nor escaping. With no early exit, this test is vectorised.
+    if bytes.iter().fold(true, |is_plain, byte| {
+        is_plain & matches!(byte, b' '..=b'~') & (*byte != b'"') & (*byte != b'\\')
+    }) {
+        out.push(b'"');
+        out.extend_from_slice(bytes);
+        out.push(b'"');
+    } else {
+        write(out, &utf8(bytes));
+    }
+}
+
 fn utf8(bytes: &[u8]) -> Cow<'_, str> {
     // The strict check is several times faster than the lossy one.
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
@@ -237,7 +253,11 @@ pub fn entries(bytes: &[u8]) -> Result<Entries<'_>> {
     let Token::Map(length) = reader.token()? else {
         return Err(Error::damaged("expected a map"));
     };
-    (0..length).map(|_| Ok((reader.scalar_key(0)?, Raw::Packed(reader.skip()?)))).collect()
+    let mut entries = Vec::with_capacity(length.min(64));
+    for _ in 0..length {
+        entries.push((reader.scalar_key(0)?, Raw::Packed(reader.skip()?)));
+    }
+    Ok(entries)
 }
 
 pub fn snapshot(bytes: &[u8]) -> Option<Raw<'_>> {

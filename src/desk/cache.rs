@@ -21,7 +21,7 @@ const STRIPES: usize = 1 << 15;
 /// A live run is the one thing that can end with no change to either file.
 const ACTIVE_FOR: Duration = Duration::from_millis(200);
 /// A thread's parsed fields and its renderings, beyond the text of its values.
-const OVERHEAD_BYTES: usize = 2048;
+const OVERHEAD_BYTES: usize = 2560;
 
 /// The replies that a front may keep with a thread.
 #[derive(Clone, Copy)]
@@ -93,7 +93,7 @@ impl Cache {
         let changed_at = (0..STRIPES).map(|_| AtomicU64::new(0)).collect();
         Self {
             threads: weighed(bytes),
-            histories: weighed(bytes / 2),
+            histories: weighed(bytes / 4),
             clock: AtomicU64::new(0),
             flushed_at: AtomicU64::new(0),
             changed_at,

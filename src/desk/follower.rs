@@ -100,7 +100,7 @@ impl Desk {
 impl Follower<'_> {
     fn step(&mut self) -> Result<()> {
         let desk = self.desk;
-        desk.source.glance(|change| desk.note(change))?;
+        desk.source.patrol(|change| desk.note(change))?;
         if desk.source.is_present() {
             self.present_at = Some(Instant::now());
             if desk.store.get().is_none() {
@@ -122,7 +122,7 @@ impl Follower<'_> {
         if std::mem::take(&mut desk.changes.lock().needs_reconcile) {
             self.take_census()?;
             desk.reconcile(|| {
-                desk.source.glance(|change| desk.note(change))?;
+                desk.source.patrol(|change| desk.note(change))?;
                 self.keep_time()?;
                 desk.index_arrivals().map(|()| !self.stop.is_cancelled())
             })?;

@@ -13,7 +13,7 @@ use crate::time::Time;
 
 /// Raise this when a change to the rules makes what older versions indexed wrong.
 const RULES_VERSION: u32 = 1;
-const BATCH: Duration = Duration::from_millis(80);
+const BATCH: Duration = Duration::from_millis(100);
 const THREADS_PER_PAGE: i64 = 2000;
 /// With more stale threads than this, lists are refused until they are all in.
 const FEW_THREADS: usize = 500;

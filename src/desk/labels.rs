@@ -73,7 +73,7 @@ impl Desk {
             None => self.keep(id, |db| {
                 let labels = Labels {
                     created_at: Some(Time::now()),
-                    metadata: metadata::mask_all(&creation.metadata),
+                    metadata: metadata::mask_all(creation.metadata.clone()),
                     ..Labels::default()
                 };
                 db.set_labels(found.life(db, id)?, &labels)?;
@@ -89,7 +89,7 @@ impl Desk {
             let mut labels = found.labels();
             labels.updated_at = Some(Time::now());
             labels.title = update.title.unwrap_or(labels.title).filter(|title| !title.trim().is_empty());
-            labels.metadata.extend(metadata::mask_all(&update.metadata));
+            labels.metadata.extend(metadata::mask_all(update.metadata));
             self.keep(id, |db| {
                 db.set_labels(found.life(db, id)?, &labels)?;
                 db.audit(actor, Action::Updated, id)

@@ -263,7 +263,7 @@ impl Desk {
                     .digest
                     .delta_channels
                     .iter()
-                    .chain(opened.metadata.delta_channels())
+                    .chain(&opened.metadata.delta_channels)
                     .cloned()
                     .collect();
                 let has_sends = !context.parent_sends(reader, &checkpoint)?.is_empty();

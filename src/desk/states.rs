@@ -173,7 +173,7 @@ impl<'a> Context<'a> {
     ) -> Result<Step> {
         let checkpoint = opened.read()?;
         let channels: BTreeSet<_> =
-            delta_channels.iter().chain(opened.metadata.delta_channels()).cloned().collect();
+            delta_channels.iter().chain(&opened.metadata.delta_channels).cloned().collect();
         let deltas = self.fold(
             reader,
             &checkpoint,
@@ -301,7 +301,7 @@ fn choose(reader: &mut Reader<'_>, thread_id: &str, query: &StepQuery) -> Result
             // Masked first, or the filter would let a caller guess at a credential.
             matches = stored.is_some_and(|stored| {
                 metadata::contains(
-                    &metadata::mask_all(&stored.run).into_iter().chain(stored.bookkeeping).collect(),
+                    &metadata::mask_all(stored.run()).into_iter().chain(stored.bookkeeping()).collect(),
                     &wanted,
                 )
             });

@@ -38,6 +38,9 @@ use crate::desk::{self, Desk};
 /// Longer than clients and proxies keep an idle connection, so that none sends on one that we are closing.
 const KEEP_ALIVE: Duration = Duration::from_secs(95);
 
+/// For each worker. Every one of them comes to hold two SQLite caches and a heap of its own.
+const BLOCKING_THREADS: usize = 8;
+
 /// What all workers share.
 pub struct App {
     desk: Arc<Desk>,
@@ -121,6 +124,7 @@ pub fn serve(app: App, listener: TcpListener) -> io::Result<Server> {
     });
     Ok(server
         .tcp_nodelay(true)
+        .worker_max_blocking_threads(BLOCKING_THREADS)
         .keep_alive(KEEP_ALIVE)
         .h1_allow_half_closed(false)
         .shutdown_signal(stop.cancelled_owned())

@@ -26,7 +26,10 @@ pub fn request_id() -> String {
 pub fn render(thread: &Thread, fields: &impl Serialize, values: &str) -> Rendering {
     let fields = codec::to_bytes(fields);
     let content = xxh3_64_with_seed(values.as_bytes(), xxh3_64(&fields));
-    Rendering { etag: format!("\"{}-{content:016x}\"", thread.questions_tag()).into(), fields: fields.into() }
+    Rendering {
+        etag: format!("\"{}-{content:016x}\"", thread.questions_tag()).into(),
+        fields: fields.as_slice().into(),
+    }
 }
 
 /// Appends the object of `fields` with `values` put in.

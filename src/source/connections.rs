@@ -178,6 +178,16 @@ impl Connections {
         holder
     }
 
+    /// Whether another process is in the middle of a commit.
+    pub fn is_being_written(&self) -> bool {
+        let mut state = self.state.lock();
+        let is_held = self.probe(&mut state).is_ok_and(Holder::is_present);
+        let is_being_written =
+            is_held && state.probe.as_mut().is_some_and(|probe| probe.is_being_written(&self.files));
+        self.close_probe_if_unused(&mut state);
+        is_being_written
+    }
+
     pub fn unheld_at(&self) -> Time {
         Time::from_micros(self.unheld_at_micros.load(Ordering::Relaxed))
     }
@@ -256,6 +266,8 @@ impl Open {
         )?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(32);
+        // Otherwise SQLite plans a statement again for each new value of a parameter.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.pragma_update(None, "query_only", purpose != Purpose::Write)?;
         let tables: i64 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
         let has = |table, column| connection.column_exists(None, table, column);

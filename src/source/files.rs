@@ -11,6 +11,8 @@ use crate::platform::{self, FileStatus};
 /// Every connection in WAL mode keeps these two ranges locked until it closes.
 const MAIN_LOCK: (i64, i64) = (0x4000_0002, 510);
 const SHM_LOCK: (i64, i64) = (128, 1);
+/// Of the `-shm` file, for the length of a write transaction.
+const WRITER_LOCK: (i64, i64) = (120, 1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
@@ -88,37 +90,59 @@ impl Files {
 /// Descriptors for asking who holds the file. Closing any descriptor of a file drops all of this
 /// process's locks on it, so a probe must outlive every connection.
 pub struct Probe {
-    main: File,
-    shm: Option<File>,
+    main: Descriptor,
+    shm: Option<Descriptor>,
+}
+
+struct Descriptor {
+    file: File,
     inode: u64,
+}
+
+impl Descriptor {
+    fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        Ok(Self { file, inode: platform::status(&metadata).inode })
+    }
+
+    fn is_at(&self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|metadata| platform::status(&metadata).inode == self.inode)
+    }
+
+    fn is_locked(&self, (start, length): (i64, i64)) -> Option<bool> {
+        platform::is_locked(&self.file, start, length)
+    }
 }
 
 impl Probe {
     pub fn open(files: &Files) -> io::Result<Self> {
-        let main = File::open(&files.main)?;
-        let metadata = main.metadata()?;
-        if metadata.is_dir() {
-            return Err(io::ErrorKind::IsADirectory.into());
-        }
-        Ok(Self { main, shm: None, inode: platform::status(&metadata).inode })
+        Ok(Self { main: Descriptor::open(&files.main)?, shm: None })
     }
 
     pub fn is_of_another_file(&self, files: &Files) -> bool {
-        fs::metadata(&files.main).map(|metadata| platform::status(&metadata).inode).ok() != Some(self.inode)
+        !self.main.is_at(&files.main)
     }
 
     pub fn holder(&mut self, files: &Files) -> Holder {
-        match platform::is_locked(&self.main, MAIN_LOCK.0, MAIN_LOCK.1) {
-            None => return Holder::Unknown,
-            Some(true) => return Holder::Somebody,
-            Some(false) => {}
+        match self.main.is_locked(MAIN_LOCK) {
+            None => Holder::Unknown,
+            Some(true) => Holder::Somebody,
+            Some(false) if self.is_shm_locked(files, SHM_LOCK) => Holder::SomebodyUnlocked,
+            Some(false) => Holder::Nobody,
         }
-        if self.shm.is_none() {
-            self.shm = File::open(&files.sidecars.read()[1]).ok();
-        }
-        match self.shm.as_ref().and_then(|shm| platform::is_locked(shm, SHM_LOCK.0, SHM_LOCK.1)) {
-            Some(true) => Holder::SomebodyUnlocked,
-            _ => Holder::Nobody,
-        }
+    }
+
+    pub fn is_being_written(&mut self, files: &Files) -> bool {
+        self.is_shm_locked(files, WRITER_LOCK)
+    }
+
+    fn is_shm_locked(&mut self, files: &Files, range: (i64, i64)) -> bool {
+        let path = &files.sidecars.read()[1];
+        self.shm = self.shm.take().filter(|shm| shm.is_at(path)).or_else(|| Descriptor::open(path).ok());
+        self.shm.as_ref().and_then(|shm| shm.is_locked(range)) == Some(true)
     }
 }

@@ -1,7 +1,7 @@
 //! Noticing what changed in the file, with nothing added to it.
 //!
-//! While an agent holds it, `PRAGMA data_version` tells that something did; while none does, `stat`
-//! does. Which threads changed is read from the ends of the two tables. Rowids are reused after a
+//! While an agent is writing, `PRAGMA data_version` tells that something did; once the file is quiet,
+//! `stat` does. Which threads changed is read from the ends of the two tables. Rowids are reused after a
 //! delete, so we remember the newest rows themselves, as anchors, and not just a high-water mark.
 
 use std::time::{Duration, Instant, SystemTime};
@@ -19,8 +19,6 @@ const MOST_NEW_ROWS: usize = 4096;
 /// File times move in ticks, so two writes within one may leave the same stamp.
 const FINE_TICK: Duration = Duration::from_millis(20);
 const COARSE_TICK: Duration = Duration::from_millis(2100);
-/// A commit shows in the WAL's stamp before it becomes visible, by as long as its fsync takes.
-const LONGEST_COMMIT: Duration = Duration::from_secs(1);
 
 const TAILS: [&str; 2] = [
     "SELECT rowid, thread_id, checkpoint_ns || checkpoint_id FROM checkpoints ORDER BY rowid DESC",
@@ -54,6 +52,7 @@ pub struct Watch {
     /// The stamp alone now proves that nothing was committed.
     is_settled: bool,
     is_held: bool,
+    was_being_written: bool,
 }
 
 impl Source {
@@ -76,20 +75,11 @@ impl Source {
         Ok(())
     }
 
-    /// Like [`Self::look`], but opens no connection to an idle agent's file. It is for the follower,
-    /// which can afford to learn of a very slow commit a little later.
-    pub fn glance(&self, report: impl FnOnce(Change)) -> Result<()> {
-        let watch = self.watch.lock();
-        let is_quiet = watch.scanned_at.zip(watch.stamp_since).is_some_and(|(scanned, since)| {
-            scanned - since > LONGEST_COMMIT && scanned.elapsed() < LONGEST_COMMIT * 2
-        });
-        if watch.is_held
-            && is_quiet
-            && watch.stamp == self.connections.files.stamp()
-            && self.holder().is_present()
-        {
-            return Ok(());
-        }
+    /// Like [`Self::look`], and also visits a file whose agent was killed: closing it folds the WAL
+    /// in, which makes it safe to delete or restore.
+    pub fn patrol(&self, report: impl FnOnce(Change)) -> Result<()> {
+        let mut watch = self.watch.lock();
+        watch.is_settled &= !watch.is_held || self.holder().is_present();
         drop(watch);
         self.look(report)
     }
@@ -101,35 +91,37 @@ impl Source {
 
     fn scan(&self, watch: &mut Watch) -> Result<Option<Change>> {
         let mut moved = None;
-        if watch.is_held {
+        if watch.is_held && watch.scanned_at.is_some_and(|at| at.elapsed() < FINE_TICK) {
             let mut lease = self.connections.lend(Purpose::Watch)?;
             moved = lease.has_moved()?.filter(|_| !lease.is_frozen);
             if moved == Some(false) {
-                watch.scanned_at = Some(Instant::now());
                 return Ok(None);
             }
         }
+        // In this order: a commit shows in the stamp before it is visible, by as long as its fsync takes.
         let stamp = self.connections.files.stamp();
-        let holder = self.holder();
-        let is_new_stamp = stamp != watch.stamp;
+        let (holder, is_being_written) = (self.holder(), self.connections.is_being_written());
+        let (is_new_stamp, stays_held) = (stamp != watch.stamp, watch.is_held && holder.is_present());
         // A connection does not notice that the file under it was overwritten.
-        if moved.is_none() && (is_new_stamp || holder.is_present() != watch.is_held) {
+        if is_new_stamp && !stays_held {
             self.connections.retire();
         }
         let mut lease = self.connections.lend(Purpose::Watch)?;
         lease.run("BEGIN")?;
         let schema: i64 = lease.prepare_cached("PRAGMA schema_version")?.query_row([], |row| row.get(0))?;
-        lease.has_moved()?;
-        let change = watch.compare(&lease, schema, is_new_stamp || moved.is_some())?;
+        let was_folded = watch.stamp.wal.is_some() && stamp.wal.is_none() && !watch.was_being_written;
+        let has_changed =
+            moved.or(lease.has_moved()?).unwrap_or(is_new_stamp && !is_being_written && !was_folded);
+        let change = watch.compare(&lease, schema, has_changed)?;
         if change == Change::Everything {
             self.connections.retire();
         }
 
         let now = Instant::now();
         let since = *watch.stamp_since.insert(watch.stamp_since.filter(|_| !is_new_stamp).unwrap_or(now));
-        (watch.stamp, watch.scanned_at, watch.is_held) =
-            (stamp, Some(now), holder.is_present() && !lease.is_frozen);
-        watch.is_settled = holder == Holder::Nobody && now - since > tick_of(stamp);
+        (watch.stamp, watch.scanned_at, watch.was_being_written) = (stamp, Some(now), is_being_written);
+        watch.is_held = holder.is_present() && !lease.is_frozen;
+        watch.is_settled = holder != Holder::Unknown && !is_being_written && now - since > tick_of(stamp);
         Ok(Some(change))
     }
 }

@@ -93,12 +93,17 @@ fn is_unspaced(c: char) -> bool {
 /// The tokenizer would take an emoji that is newer than its tables for a letter, so those break too.
 fn spaced(text: &str) -> String {
     let mut out = String::with_capacity(text.len() + 16);
-    for word in text.split_inclusive(' ') {
-        if word.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-            out.push_str(word);
-            continue;
-        }
-        for c in word.nfkc() {
+    let is_plain = |byte: &u8| (b' '..=b'~').contains(byte);
+    let mut rest = text;
+    while let Some(odd) = rest.as_bytes().iter().position(|byte| !is_plain(byte)) {
+        // The letter before goes along, since an accent may combine with it.
+        let (plain, tail) = rest.split_at(odd.saturating_sub(1));
+        let (run, after) = tail.split_at(
+            tail.bytes().skip(1).position(|byte| is_plain(&byte)).map_or(tail.len(), |length| length + 1),
+        );
+        out.push_str(plain);
+        rest = after;
+        for c in run.nfkc() {
             match c {
                 _ if c.is_control() => out.push(' '),
                 _ if is_unspaced(c) || c >= '\u{1f000}' => out.extend([BREAK, c, BREAK]),
@@ -106,7 +111,7 @@ fn spaced(text: &str) -> String {
             }
         }
     }
-    out
+    out + rest
 }
 
 /// One FTS5 phrase for each typed word or "quoted run". A final `*` asks for a prefix.

@@ -1,11 +1,9 @@
 //! What one step changed in the state.
 
 use indexmap::IndexMap;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::message::{self, Parts};
-use crate::codec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -65,21 +63,22 @@ fn items(list: &str) -> Option<Vec<&str>> {
     Some(serde_json::from_str::<Vec<&RawValue>>(list).ok()?.into_iter().map(RawValue::get).collect())
 }
 
-fn parse(item: &str) -> Value {
-    codec::parse(item.as_bytes()).unwrap_or_default()
-}
-
 /// Messages are matched by id, since a removal shifts every position after it.
 fn messages(old: &[&str], new: &[&str]) -> Vec<Change> {
+    fn by_id<'a>(items: &[&'a str]) -> IndexMap<&'a str, &'a str> {
+        #[derive(serde::Deserialize)]
+        struct Identified<'a> {
+            id: &'a str,
+        }
+        items
+            .iter()
+            .map(|item| {
+                (serde_json::from_str(item).map_or(*item, |message: Identified<'_>| message.id), *item)
+            })
+            .collect()
+    }
     let same = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-    let by_id = |items: &[&str]| -> IndexMap<String, Value> {
-        let identify = |item: &&str| {
-            let message = parse(item);
-            (message["id"].as_str().unwrap_or(item).to_owned(), message)
-        };
-        items[same..].iter().map(identify).collect()
-    };
-    let (old, new) = (by_id(old), by_id(new));
+    let (old, new) = (by_id(&old[same..]), by_id(&new[same..]));
     let removed =
         old.iter().filter(|(id, _)| !new.contains_key(*id)).map(|(_, message)| (Verb::Removed, message));
     let written = new.iter().filter_map(|(id, message)| match old.get(id) {

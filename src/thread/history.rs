@@ -46,6 +46,8 @@ pub struct History {
     pub saved_cost: usize,
     /// The digest already covers the checkpoints up to this one: it was saved before a prune.
     digested: String,
+    #[serde(skip)]
+    last_digested: Option<Metadata>,
 }
 
 /// The walk met a delta channel that earlier checkpoints did not name, and must start over.
@@ -97,20 +99,19 @@ impl History {
         metadata: &Metadata,
     ) -> Result<(), NewDeltaChannels> {
         let digest = &mut self.digest;
-        if metadata.delta_channels().any(|name| !digest.delta_channels.contains(name)) {
-            digest.delta_channels.extend(metadata.delta_channels().cloned());
+        if metadata.delta_channels.iter().any(|name| !digest.delta_channels.contains(name)) {
+            digest.delta_channels.extend(metadata.delta_channels.iter().cloned());
             return Err(NewDeltaChannels);
         }
         digest.created_at = digest.created_at.or(time);
         if *id > *self.digested {
-            if metadata.source() == "input" {
-                digest.run_keys.clear();
-            }
-            for (key, value) in &metadata.run {
-                if digest.metadata.get(key) != Some(value) {
-                    digest.metadata.insert(key.clone(), metadata::masked(key, value));
-                }
-                digest.run_keys.insert(key.clone());
+            let is_repeat = self.last_digested.as_ref().is_some_and(|last| metadata.has_same_run_as(last));
+            if metadata.source == "input" || !is_repeat {
+                let run = metadata::mask_all(metadata.run());
+                digest.run_keys.retain(|_| metadata.source != "input");
+                digest.run_keys.extend(run.keys().cloned());
+                digest.metadata.extend(run);
+                self.last_digested = Some(metadata.clone());
             }
         }
         Ok(())

@@ -43,7 +43,7 @@ impl Message {
     }
 
     pub fn parts(&self) -> Parts {
-        Parts::of(&codec::to_value(&self.json))
+        Parts::of(self.json.get())
     }
 }
 
@@ -131,9 +131,22 @@ pub struct ToolCall {
 }
 
 impl Parts {
-    pub fn of(message: &Value) -> Self {
+    pub fn of(json: &str) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Fields {
+            r#type: Value,
+            content: Value,
+            name: Value,
+            tool_calls: Value,
+            tool_call_id: Value,
+            status: Value,
+            usage_metadata: Value,
+        }
+
+        let message: Fields = codec::parse(json.as_bytes()).unwrap_or_default();
         let text = |value: &Value| value.as_str().map(String::from);
-        let content = &message["content"];
+        let content = &message.content;
         let blocks = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
         let texts: Vec<_> =
             blocks.iter().filter_map(|block| block.as_str().or(block["text"].as_str())).collect();
@@ -147,16 +160,16 @@ impl Parts {
             name: text(&call["name"]).unwrap_or_default(),
             args: call["args"].clone(),
         };
-        let kind = message["type"].as_str().unwrap_or_default();
+        let kind = message.r#type.as_str().unwrap_or_default();
         Self {
             kind: if kind == "AIMessageChunk" { "ai" } else { kind }.into(),
             text: texts.join("\n\n"),
             image_urls: blocks.iter().filter_map(image_url).collect(),
-            name: text(&message["name"]),
-            tool_calls: message["tool_calls"].as_array().into_iter().flatten().map(call).collect(),
-            tool_call_id: text(&message["tool_call_id"]),
-            is_error: message["status"] == "error",
-            tokens: message["usage_metadata"]["total_tokens"].as_u64(),
+            name: text(&message.name),
+            tool_calls: message.tool_calls.as_array().into_iter().flatten().map(call).collect(),
+            tool_call_id: text(&message.tool_call_id),
+            is_error: message.status == "error",
+            tokens: message.usage_metadata["total_tokens"].as_u64(),
         }
     }
 

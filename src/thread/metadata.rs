@@ -6,7 +6,7 @@ const MASK: &str = "********";
 
 /// Whether a key names a credential: `api_key`, `accessToken`, `db-password`, but not `max_tokens`.
 pub fn is_credential(key: &str) -> bool {
-    const ANYWHERE: [&str; 12] = [
+    const ANYWHERE: [&str; 11] = [
         "apikey",
         "accesskey",
         "privatekey",
@@ -15,7 +15,6 @@ pub fn is_credential(key: &str) -> bool {
         "password",
         "passwd",
         "passphrase",
-        "secret_",
         "secretkey",
         "authorization",
         "credential",
@@ -32,24 +31,31 @@ pub fn is_credential(key: &str) -> bool {
         "_secrets_",
         "_aes_key_",
     ];
-    let words = format!("_{}_", heck::AsSnakeCase(key));
+    let mut words = String::from("_");
+    for (before, c) in std::iter::once(' ').chain(key.chars()).zip(key.chars()) {
+        words.extend((c.is_uppercase() && before.is_lowercase()).then_some('_'));
+        words.push(if c.is_alphanumeric() { c.to_ascii_lowercase() } else { '_' });
+    }
     let joined = words.replace('_', "");
-    ANYWHERE.iter().any(|part| words.contains(part) || joined.contains(part))
+    words.push('_');
+    words.contains("secret_")
+        || ANYWHERE.iter().any(|part| joined.contains(part))
         || AT_THE_END.iter().any(|end| words.ends_with(end))
 }
 
-pub fn masked(key: &str, value: &Value) -> Value {
-    match value {
-        Value::Null => Value::Null,
-        _ if is_credential(key) => MASK.into(),
-        Value::Object(fields) => mask_all(fields).into(),
-        Value::Array(items) => items.iter().map(|item| masked("", item)).collect(),
-        scalar => scalar.clone(),
-    }
+pub fn mask_all(mut fields: Map<String, Value>) -> Map<String, Value> {
+    fields.iter_mut().for_each(|(key, value)| mask(key, value));
+    fields
 }
 
-pub fn mask_all(fields: &Map<String, Value>) -> Map<String, Value> {
-    fields.iter().map(|(key, value)| (key.clone(), masked(key, value))).collect()
+fn mask(key: &str, value: &mut Value) {
+    match value {
+        Value::Null => {}
+        _ if is_credential(key) => *value = MASK.into(),
+        Value::Object(fields) => fields.iter_mut().for_each(|(key, value)| mask(key, value)),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask("", item)),
+        _ => {}
+    }
 }
 
 /// The Agent Server's filter: containment through objects, equality for all else.

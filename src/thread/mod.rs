@@ -263,7 +263,7 @@ impl Thread {
         let Some(run) = &self.run else {
             return json!({});
         };
-        let mut configurable = self.state().map(|state| state.metadata.run.clone()).unwrap_or_default();
+        let mut configurable = self.state().map(State::run_metadata).unwrap_or_default();
         configurable.extend(
             [("thread_id", &*self.id), ("checkpoint_ns", ""), ("checkpoint_id", &run.head_id)]
                 .map(|(key, value)| (key.into(), value.into())),

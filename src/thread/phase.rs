@@ -78,7 +78,7 @@ pub fn is_busy(state: &State) -> bool {
 }
 
 pub fn is_manual_update(state: &State) -> bool {
-    state.metadata.source() == "update"
+    state.metadata.source == "update"
         && state.tasks.iter().all(|task| task.progress == Progress::Open && task.interrupts.is_empty())
 }
 

@@ -18,7 +18,6 @@ pub struct State {
     pub time: Time,
     pub language: checkpoint::Language,
     pub format: u64,
-    /// With credentials masked.
     pub metadata: Metadata,
     pub values: Json,
     /// Delta channels whose reducer is unknown.
@@ -65,14 +64,16 @@ impl State {
             time: checkpoint.time,
             language: checkpoint.language,
             format: checkpoint.format,
-            metadata: Metadata {
-                run: metadata::mask_all(&row.metadata.run),
-                bookkeeping: row.metadata.bookkeeping.clone(),
-            },
+            metadata: row.metadata.clone(),
             values,
             omitted_channels,
             tasks: checkpoint.tasks(around)?,
         })
+    }
+
+    /// What its run was given, with credentials masked.
+    pub fn run_metadata(&self) -> Map<String, Value> {
+        metadata::mask_all(self.metadata.run())
     }
 
     /// The nodes that have yet to produce their output.

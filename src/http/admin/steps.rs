@@ -134,15 +134,15 @@ impl Steps {
             let parent = before.or(elsewhere.first());
             let changes = diff::between(parent.map(|parent| &*parent.state.values), &state.values);
             let mut item = Item {
-                number: Some(state.metadata.step()),
+                number: Some(state.metadata.step),
                 when: Some(state.time.into()),
                 is_abandoned: lineage.as_ref().is_some_and(|lineage| !lineage.contains(&state.checkpoint_id)),
-                forked_from: elsewhere.first().map(|parent| parent.state.metadata.step()),
+                forked_from: elsewhere.first().map(|parent| parent.state.metadata.step),
                 changes: changes.iter().take(MOST_LINES).map(Line::from).collect(),
                 more_changes: changes.len().saturating_sub(MOST_LINES),
                 ..Item::default()
             };
-            match (state.metadata.source(), parent) {
+            match (state.metadata.source.as_str(), parent) {
                 ("input", _) => item.title = "New input".into(),
                 ("update", _) => item.title = "Manual update".into(),
                 ("fork", _) => item.title = "Fork".into(),

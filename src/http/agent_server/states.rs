@@ -81,10 +81,12 @@ impl CheckpointRef {
 
 impl<'a> ThreadState<'a> {
     fn of(thread: &'a Thread, step: &'a Step) -> Self {
-        let state = &step.state;
+        let (state, bookkeeping) = (&step.state, step.state.metadata.bookkeeping());
         let reference = |id: &String| {
             let mut reference = CheckpointRef::new(thread, &state.namespace, Some(id));
-            if let Some(parents) = state.metadata.parents().filter(|parents| !parents.is_empty()) {
+            if let Some(parents) =
+                bookkeeping.get("parents").and_then(Value::as_object).filter(|parents| !parents.is_empty())
+            {
                 reference
                     .checkpoint_map
                     .insert(parents.clone())
@@ -100,7 +102,7 @@ impl<'a> ThreadState<'a> {
                 .filter_map(|key| thread.metadata.get_key_value(*key))
                 .map(|(key, value)| (key.clone(), value.clone())),
         );
-        metadata.extend(state.metadata.run.clone().into_iter().chain(state.metadata.bookkeeping.clone()));
+        metadata.extend(state.run_metadata().into_iter().chain(bookkeeping.clone()));
         Self {
             values: Some(&state.values),
             next: if step.is_head {
