@@ -244,9 +244,9 @@ impl Settings {
             .add_source(File::from_str(toml, FileFormat::Toml))
             .build()?
             .try_deserialize()?;
-        let resolve = |path: &Path| folder.join(expand_home(path));
-        settings.checkpoints.path = resolve(&settings.checkpoints.path);
-        settings.server.data_dir = settings.server.data_dir.as_deref().map(resolve);
+        for path in settings.server.data_dir.iter_mut().chain([&mut settings.checkpoints.path]) {
+            *path = folder.join(expand_home(path));
+        }
         settings.folder = folder.into();
         Ok(settings)
     }

@@ -1,7 +1,7 @@
 //! The operations that every front shares, over the agent's file and our own.
 //!
-//! All of them block. Locks are taken in this order: `acting`, `indexing`, a thread's history, then
-//! the store's writer. None is waited for while a read of the agent's file is open.
+//! All of them block. Locks are taken in this order: `acting`, `indexing`, the store's writer, then a
+//! thread's history. None is waited for while a read of the agent's file is open.
 
 mod answers;
 mod cache;

@@ -129,8 +129,8 @@ impl<'a> Context<'a> {
         channels: &BTreeSet<String>,
         known: Option<(String, Deltas)>,
     ) -> Result<Deltas> {
-        if channels.is_empty() {
-            return Ok(Deltas::default());
+        if channels.is_empty() || known.as_ref().is_some_and(|(id, _)| *id == checkpoint.row.id) {
+            return Ok(known.map(|(_, deltas)| deltas).unwrap_or_default());
         }
         let namespace = &checkpoint.row.namespace;
         let ancestors = self.ancestors_needed(reader, checkpoint, channels, |id| {
@@ -243,12 +243,14 @@ impl Desk {
         let Some(run) = &thread.run else {
             return Ok(Vec::new());
         };
+        let mut folded =
+            self.with_history_at_hand(thread, |history| (run.head_id.clone(), history.deltas.clone()));
         let mut reader = self.source.read(self.blob_limit())?;
         let namespaces = reader.namespaces(&thread.id)?;
         let subgraphs =
             if namespaces.len() > 1 { reader.newest_subgraph_writes(&thread.id)? } else { BTreeMap::new() };
         let context = Context::new(self, &thread.id, &namespaces, subgraphs);
-        let (mut steps, mut folded, mut bytes) = (Vec::new(), None, 0);
+        let (mut steps, mut bytes) = (Vec::new(), 0);
         for id in choose(&mut reader, &thread.id, query)?.iter().rev() {
             reader.breathe()?;
             let read = context.open(&reader, &query.namespace, id).and_then(|opened| {

@@ -12,13 +12,27 @@ use crate::thread::{Digest, History, Thread};
 
 impl Desk {
     /// Gives `work` the thread and everything said in it, oldest first.
-    pub fn with_transcript<T>(&self, id: &str, work: impl FnOnce(&Thread, &[Entry]) -> T) -> Result<T> {
-        self.look()?;
+    pub fn with_transcript<T>(&self, id: &str, work: impl Fn(&Thread, &[Entry]) -> T) -> Result<T> {
+        let cached = self.existing(id)?;
+        if let Some(done) = self.with_history_at_hand(&cached.thread, |history| {
+            work(&cached.thread, history.transcript.entries())
+        }) {
+            return Ok(done);
+        }
         let found = self.load(id, Effort::Thorough)?;
         let thread = found.thread.ok_or_else(|| Error::NoThread(id.into()))?;
-        let history = found.history.unwrap_or_default();
-        let history = history.lock();
-        Ok(work(&thread, history.transcript.entries()))
+        Ok(work(&thread, found.history.unwrap_or_default().lock().transcript.entries()))
+    }
+
+    /// Gives `work` the history that is in memory, if it is the one that this reading of the thread came from.
+    pub(super) fn with_history_at_hand<T>(
+        &self,
+        thread: &Thread,
+        work: impl FnOnce(&History) -> T,
+    ) -> Option<T> {
+        let (shared, _) = self.cache.histories.get(&thread.id)?;
+        let history = shared.lock();
+        (history.digest == thread.run.as_ref()?.digest).then(|| work(&history))
     }
 
     pub(super) fn extend(

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::refusal::{Refusal, Result};
+use crate::thread::metadata::canonical;
 
 /// An open JSON object.
 pub type Object = Map<String, Value>;
@@ -23,8 +24,10 @@ fn name_field<E: Display>(error: &serde_path_to_error::Error<E>) -> String {
 pub fn body<T: for<'a> Deserialize<'a>>(bytes: &[u8]) -> Result<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     let value = if bytes.is_empty() { Ok(Object::new()) } else { serde_json::from_slice(bytes) };
-    let value =
+    let mut value =
         value.map_err(|error| Refusal::Malformed(format!("the body is not a JSON object: {error}")))?;
+    // To JSON Schema, and so to generated clients, `5.0` is an integer.
+    value.values_mut().filter(|field| field.is_f64()).for_each(|field| *field = canonical(field));
     serde_path_to_error::deserialize(Value::Object(value))
         .map_err(|error| Refusal::Invalid(name_field(&error)))
 }

@@ -112,3 +112,8 @@ def test_a_wrong_key_is_refused_in_each_dialect(desk, path):
     reply = desk.client("not-a-key").get(path)
     assert reply.status_code == 401
     assert "X-Api-Key" in complaint(reply)
+
+
+def test_a_whole_number_may_be_written_with_a_point(desk):
+    assert len(desk.http.post("/threads/search", content='{"limit": 2.0}').json()) == 2
+    assert "limit" in desk.http.post("/threads/search", content='{"limit": 2.5}').json()["detail"]

@@ -13,6 +13,8 @@ use crate::thread::{Answer, Question, Stage, Thread, plain, shorten};
 use crate::time;
 
 const STEPS: usize = 15;
+/// Of states to read for one page.
+const PAGE_BYTES: usize = 5_000_000;
 const MOST_LINES: usize = 20;
 
 #[derive(Template)]
@@ -114,7 +116,7 @@ impl Steps {
             older: None,
         };
         // Fewer at a time where each is large.
-        let per_page = (16_000_000 / thread.values().map_or(1, |values| values.get().len())).clamp(2, STEPS);
+        let per_page = (PAGE_BYTES / thread.values().map_or(1, |values| values.get().len())).clamp(2, STEPS);
         let steps = desk.steps(thread, &query(None, before, per_page + 1))?;
         let lineage = if namespace.is_empty() { Some(desk.lineage(thread)?) } else { None };
         if let Some(head) = steps.first().filter(|step| step.is_head && !step.state.tasks.is_empty()) {
