@@ -40,7 +40,7 @@ CREATE TABLE threads (
     sealed_digest BLOB,
     sealed_summary BLOB NOT NULL,
     metadata TEXT NOT NULL,
-    -- JSON lists: the thread's rows in `terms`, and a hash for each of its rows in `texts`.
+    -- JSON lists: the thread's rows in `terms`, and the message count and hash of each part in `texts`.
     term_hashes TEXT NOT NULL,
     text_hashes TEXT NOT NULL
 ) STRICT;
@@ -62,8 +62,8 @@ CREATE TABLE terms (
     PRIMARY KEY (hash, thread)
 ) STRICT, WITHOUT ROWID;
 
--- DERIVED. The rowid is `threads.n << 20 | part`. Part 0 holds the id, title, questions and error;
--- each later part holds a run of messages, so that a new message rewrites one part and not all.
+-- DERIVED. The rowid is `threads.n << 20 | part`. Part 0 holds the id and title, part 1 the
+-- questions and error, and each later part a run of messages.
 CREATE VIRTUAL TABLE texts USING fts5(text, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0);
 INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1);
 
@@ -129,7 +129,9 @@ CREATE TABLE events (
     kind TEXT NOT NULL,
     at INTEGER NOT NULL,
     seal TEXT NOT NULL,
-    sealed_data BLOB NOT NULL
+    sealed_data BLOB NOT NULL,
+    -- Tells the lives of one thread id apart. NULL for a deletion.
+    thread_created_at INTEGER
 ) STRICT;
 CREATE INDEX events_by_thread ON events (thread_id);
 
@@ -152,6 +154,10 @@ CREATE INDEX outbox_by_due_at ON outbox (receiver, due_at);
 -- KEPT. Deletions under way. The thread is hidden, and a restart finishes the job.
 CREATE TABLE erasures (
     thread_id TEXT PRIMARY KEY,
+    -- Its oldest checkpoint goes first. While that is there, nothing was erased yet, and the thread is
+    -- spared if its rows no longer have this fingerprint.
+    oldest TEXT NOT NULL,
+    fingerprint INTEGER,
     -- Its newest checkpoint; anything newer belongs to a later use of the id.
     through TEXT NOT NULL,
     actor TEXT NOT NULL

@@ -24,6 +24,10 @@ pub async fn run(words: &[String], folder: &Path, body: String) -> Outcome {
     }
     match child.wait().await {
         Ok(status) if status.success() => Outcome::Taken,
+        // Killed from outside, it could not say how far it got: the tool may have run.
+        Ok(status) if status.code().is_none() => {
+            Outcome::Unknown(format!("agent.resume_command was ended by {status}"))
+        }
         Ok(status) => Outcome::Refused(
             format!("agent.resume_command ended with {status}\n{}", tail(&mut errors).unwrap_or_default())
                 .trim()

@@ -21,7 +21,7 @@ const STRIPES: usize = 1 << 15;
 /// A live run is the one thing that can end with no change to either file.
 const ACTIVE_FOR: Duration = Duration::from_millis(200);
 /// A thread's parsed fields and its renderings, beyond the text of its values.
-const OVERHEAD_BYTES: usize = 2560;
+const OVERHEAD_BYTES: usize = 2048;
 
 /// The replies that a front may keep with a thread.
 #[derive(Clone, Copy)]
@@ -161,15 +161,16 @@ impl Desk {
                 return Ok(Some(cached));
             }
         }
-        let Found { thread: Some(thread), life, checkpoints, .. } = self.load(id, effort)? else {
+        let Found { thread: Some(mut thread), life, checkpoints, .. } = self.load(id, effort)? else {
             return Ok(None);
         };
+        thread.slim();
         let asked: usize = thread.interrupts().map(|interrupt| crate::codec::to_bytes(interrupt).len()).sum();
         // A question is held parsed, twice, and in every rendering.
         let bytes = OVERHEAD_BYTES
             + thread.values().map_or(0, |values| values.get().len())
             + 8 * asked
-            + 256 * thread.metadata.len();
+            + 128 * thread.metadata.len();
         let cached = Arc::new(Cached {
             life: life.map(|life| life.n),
             checkpoints,

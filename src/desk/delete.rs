@@ -9,14 +9,13 @@ use super::load::Effort;
 use super::upkeep::next_step;
 use super::{Desk, Error, Job, Result, Skip, Tally, feed};
 use crate::source::{Eraser, Parcel};
-use crate::store::{Action, Durability};
+use crate::store::{Action, Durability, Erasure};
 
 struct Plan {
-    id: String,
-    actor: String,
+    erasure: Erasure,
     parcels: Vec<Parcel>,
-    /// What the thread must still look like for the first step to go ahead; `None` once it has.
-    fingerprint: Option<Option<i64>>,
+    /// Until then, a write to the thread still spares it.
+    has_begun: bool,
     tally: Tally,
     was_visible: bool,
 }
@@ -50,11 +49,9 @@ impl Desk {
                 missing
                     .map(|(id, _)| id)
                     .try_for_each(|id| if db.purge(id)? { feed::record_deletion(db, id) } else { Ok(()) })?;
-                plans.iter().try_for_each(|plan| {
-                    db.begin_erasure(&plan.id, plan.parcels.last().map_or("", |newest| &newest.id), job.actor)
-                })
+                plans.iter().try_for_each(|plan| db.begin_erasure(&plan.erasure))
             })?;
-            plans.iter().for_each(|plan| self.cache.invalidate(&plan.id));
+            plans.iter().for_each(|plan| self.cache.invalidate(&plan.erasure.thread_id));
             self.carry_out(plans, tally)
         })
     }
@@ -77,15 +74,22 @@ impl Desk {
             None => (None, Vec::new()),
         };
         let thread = self.load(id, Effort::Full)?.thread;
+        let end = |parcel: Option<&Parcel>| parcel.map(|parcel| parcel.id.clone()).unwrap_or_default();
+        let erasure = Erasure {
+            thread_id: id.into(),
+            oldest: end(parcels.first()),
+            fingerprint,
+            through: end(parcels.last()),
+            actor: job.actor.into(),
+        };
         Ok(match thread.as_ref().and_then(|thread| job.objection(thread)) {
             Some(skip) => Err(skip),
             None if thread.is_none() && parcels.is_empty() => Err(Skip::NotFound),
             None => Ok(Plan {
-                id: id.into(),
-                actor: job.actor.into(),
+                erasure,
                 tally: Tally::of(&parcels),
                 parcels,
-                fingerprint: Some(fingerprint),
+                has_begun: false,
                 was_visible: thread.is_some(),
             }),
         })
@@ -99,25 +103,26 @@ impl Desk {
             };
             self.write(Durability::Derived, |db| {
                 for (plan, advance) in plans.iter_mut().zip(&advances) {
-                    // The follower may have missed the thread already, and said so.
-                    let is_news = std::mem::take(&mut plan.was_visible) && !db.was_last_deleted(&plan.id)?;
-                    if *advance != Advance::Spared && (db.purge(&plan.id)? || is_news) {
-                        feed::record_deletion(db, &plan.id)?;
+                    let is_news = std::mem::take(&mut plan.was_visible);
+                    if *advance != Advance::Spared && (db.purge(&plan.erasure.thread_id)? || is_news) {
+                        feed::record_deletion(db, &plan.erasure.thread_id)?;
                     }
                     match advance {
                         Advance::Begun => continue,
-                        Advance::Finished => db.audit(&plan.actor, Action::Deleted, &plan.id)?,
+                        Advance::Finished => {
+                            db.audit(&plan.erasure.actor, Action::Deleted, &plan.erasure.thread_id)?
+                        }
                         Advance::Spared => {}
                     }
-                    db.end_erasure(&plan.id)?;
+                    db.end_erasure(&plan.erasure.thread_id)?;
                 }
                 Ok(())
             })?;
             for advance in advances.into_iter().filter(|advance| *advance != Advance::Begun) {
                 let Some(plan) = plans.pop_front() else { break };
-                self.cache.forget(&plan.id);
+                self.cache.forget(&plan.erasure.thread_id);
                 match advance {
-                    Advance::Spared => tally.skipped.push((plan.id, Skip::Changed)),
+                    Advance::Spared => tally.skipped.push((plan.erasure.thread_id, Skip::Changed)),
                     _ => tally.add(&plan.tally),
                 }
             }
@@ -130,23 +135,19 @@ impl Desk {
     /// that were under way then: newer ones may be in the hands of a running command.
     pub fn finish_erasures(&self, left_over: &mut Option<HashSet<String>>) -> Result<()> {
         let erasures = self.read(|db| db.erasures())?;
-        let earlier = left_over.replace(erasures.iter().map(|(id, ..)| id.clone()).collect());
+        let earlier = left_over.replace(erasures.iter().map(|erasure| erasure.thread_id.clone()).collect());
         let mut plans = VecDeque::new();
-        for (id, through, actor) in
-            erasures.into_iter().filter(|(id, ..)| earlier.as_ref().is_none_or(|ids| ids.contains(id)))
+        for erasure in erasures
+            .into_iter()
+            .filter(|erasure| earlier.as_ref().is_none_or(|ids| ids.contains(&erasure.thread_id)))
         {
-            let parcels = self
-                .source
-                .read(0)?
-                .parcels(&id)?
-                .into_iter()
-                .filter(|parcel| parcel.id <= through)
-                .collect();
+            let mut parcels = self.source.read(0)?.parcels(&erasure.thread_id)?;
+            parcels.retain(|parcel| parcel.id <= erasure.through);
+            let has_begun = parcels.first().is_none_or(|first| first.id != erasure.oldest);
             plans.push_back(Plan {
-                id,
-                actor,
+                erasure,
                 parcels,
-                fingerprint: None,
+                has_begun,
                 tally: Tally::default(),
                 was_visible: false,
             });
@@ -155,7 +156,6 @@ impl Desk {
             return Ok(());
         }
         self.carry_out(plans, &mut Tally::default())?;
-        self.changes.lock().needs_reconcile = true;
         self.clear_wals().map(drop)
     }
 }
@@ -164,14 +164,15 @@ impl Desk {
 fn erase_some(eraser: &mut Eraser<'_>, plans: &mut VecDeque<Plan>) -> Result<Vec<Advance>> {
     let mut advances = Vec::new();
     for plan in plans {
-        if let Some(planned) = plan.fingerprint.take()
-            && eraser.reader.fingerprint(&plan.id)? != planned
+        let is_written = |now: Option<i64>| now.is_some() && now != plan.erasure.fingerprint;
+        if !std::mem::replace(&mut plan.has_begun, true)
+            && is_written(eraser.reader.fingerprint(&plan.erasure.thread_id)?)
         {
             advances.push(Advance::Spared);
             continue;
         }
         loop {
-            eraser.remove(&plan.id, &next_step(&mut plan.parcels))?;
+            eraser.remove(&plan.erasure.thread_id, &next_step(&mut plan.parcels))?;
             if plan.parcels.is_empty() || !eraser.has_time() {
                 break;
             }

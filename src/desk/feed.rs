@@ -24,13 +24,21 @@ pub struct Published {
     pub thread_id: String,
     pub kind: EventKind,
     pub at: Time,
+    pub thread_created_at: Option<Time>,
     pub body: String,
 }
 
 impl From<&Event> for Published {
     fn from(event: &Event) -> Self {
         let body = json!({"type": event.kind, "timestamp": event.at, "data": event.data}).to_string();
-        Self { id: event.id, thread_id: event.thread_id.clone(), kind: event.kind, at: event.at, body }
+        Self {
+            id: event.id,
+            thread_id: event.thread_id.clone(),
+            kind: event.kind,
+            at: event.at,
+            thread_created_at: event.thread_created_at,
+            body,
+        }
     }
 }
 
@@ -57,7 +65,7 @@ impl Feed {
 }
 
 pub fn record_deletion(db: &Db<'_>, thread_id: &str) -> store::Result<()> {
-    db.record_event(thread_id, EventKind::Deleted, &json!({"thread_id": thread_id}), false)
+    db.record_event(thread_id, EventKind::Deleted, &json!({"thread_id": thread_id}), None)
 }
 
 impl Desk {
@@ -69,7 +77,7 @@ impl Desk {
             Phase::Running => EventKind::Running,
             Phase::Finished => EventKind::Finished,
         };
-        db.record_event(&thread.id, kind, &self.describe(thread), thread.is_encrypted())
+        db.record_event(&thread.id, kind, &self.describe(thread), Some(thread))
     }
 
     /// `thread` is as it was before the answer.
@@ -85,7 +93,7 @@ impl Desk {
                 .collect::<Vec<_>>()
         );
         data["answer"] = json!({"id": answer.id, "answered_by": answer.answered_by, "resume": answer.resume});
-        db.record_event(&thread.id, EventKind::Answered, &data, thread.is_encrypted())
+        db.record_event(&thread.id, EventKind::Answered, &data, Some(thread))
     }
 
     fn describe(&self, thread: &Thread) -> Value {

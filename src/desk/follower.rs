@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{Desk, Error, Readiness, Result};
+use crate::source::Change;
 use crate::thread::phase::Signs;
 use crate::time::Time;
 
-const TICK: Duration = Duration::from_millis(25);
+const TICK: Duration = Duration::from_millis(20);
 const LIVENESS_EVERY: Duration = Duration::from_millis(250);
 /// Counting the rows is the only way to notice some deletes, and takes 20 ms on a large file.
 const CENSUS_EVERY: Duration = Duration::from_millis(800);
@@ -117,7 +118,7 @@ impl Follower<'_> {
         }
         desk.index_arrivals()?;
         if self.census_at.elapsed() > CENSUS_EVERY && self.take_census()? {
-            desk.changes.lock().needs_reconcile = true;
+            desk.note(Change::Everything);
         }
         if std::mem::take(&mut desk.changes.lock().needs_reconcile) {
             self.take_census()?;

@@ -89,6 +89,9 @@ impl Desk {
         }
         stale.sort_unstable();
         let ids: Vec<_> = stale.into_iter().map(|(_, id)| id).collect();
+        if ids.len() > FEW_THREADS {
+            self.write(Durability::Derived, |db| db.set_current(false))?;
+        }
         let mut done = 0;
         while done < ids.len() {
             if ids.len() > FEW_THREADS || !self.readiness().is_ready() {
@@ -160,6 +163,10 @@ impl Desk {
         history: &mut crate::thread::History,
         was_complete: bool,
     ) -> store::Result<()> {
+        // The deletion itself takes it out of the index, unless it ends up sparing it.
+        if found.is_being_erased {
+            return Ok(());
+        }
         if found.has_lives {
             db.settle_lives(
                 id,

@@ -32,6 +32,7 @@ pub struct Found {
     pub thread: Option<Thread>,
     pub life: Option<Life>,
     pub has_lives: bool,
+    pub is_being_erased: bool,
     pub sighting: Option<Sighting>,
     pub checkpoints: i64,
     /// The checkpoint that a new life would be tied to.
@@ -110,6 +111,7 @@ impl Desk {
             thread: Thread::derive(id, evidence, &self.settings),
             life,
             has_lives: ours.noted.has_lives,
+            is_being_erased: ours.noted.erased_through.is_some(),
             sighting: ours.noted.sighting,
             checkpoints: rows.checkpoints,
             first_checkpoint: rows.first_checkpoint,

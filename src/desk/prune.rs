@@ -1,9 +1,10 @@
 //! Pruning: dropping a thread's history and never its state.
 //!
 //! What to keep is worked out from the format. As a second line of defence, the state is read again
-//! inside the transaction, and any difference rolls the thread back.
+//! inside the transaction, and any difference rolls that step back.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::time::{Duration, Instant};
 
 use super::load::{Effort, Found};
 use super::states::Context;
@@ -14,6 +15,8 @@ use crate::source::{Eraser, Parcel, Reader};
 use crate::store::{Action, Durability};
 use crate::thread::{Digest, Thread};
 
+const LONGEST_CHECK: Duration = Duration::from_millis(500);
+
 pub struct Plan {
     id: String,
     digest: Digest,
@@ -23,6 +26,9 @@ pub struct Plan {
     /// The namespaces that stay, and the state of each.
     namespaces: Vec<String>,
     states: Vec<Option<Essence>>,
+    /// How long reading those takes, and so how long each step keeps the agent waiting.
+    check_takes: Duration,
+    has_begun: bool,
     pub tally: Tally,
     pub thread_bytes: i64,
 }
@@ -43,6 +49,9 @@ impl Desk {
             for id in ids {
                 match self.plan_prune(&self.load(id, Effort::Thorough)?, job, keep)? {
                     Ok(plan) if plan.parcels.is_empty() => {}
+                    Ok(plan) if plan.check_takes > LONGEST_CHECK && self.source.holder().is_present() => {
+                        tally.skipped.push((plan.id, Skip::TooLarge))
+                    }
                     Ok(plan) if job.is_confirmed => plans.push_back(plan),
                     Ok(plan) => tally.add(&plan.tally),
                     Err(skip) => tally.skipped.push(((*id).clone(), skip)),
@@ -58,11 +67,12 @@ impl Desk {
                     self.source.erase(self.blob_limit(), |eraser| self.prune_some(eraser, &mut plans))?
                 {
                     match skip {
-                        Some(skip) => tally.skipped.push((plan.id, skip)),
-                        None => {
-                            tally.add(&plan.tally);
-                            pruned.push(plan);
-                        }
+                        Some(skip) => tally.skipped.push((plan.id.clone(), skip)),
+                        None => tally.add(&plan.tally),
+                    }
+                    // The earlier steps of a large thread stand, even if a later one was refused.
+                    if skip.is_none() || plan.has_begun {
+                        pruned.push(plan);
                     }
                 }
             }
@@ -126,7 +136,7 @@ impl Desk {
                 ended.push((plan, None));
             } else {
                 plan.fingerprint = eraser.reader.fingerprint(&plan.id)?;
-                plans.push_front(plan);
+                plans.push_front(Plan { has_begun: true, ..plan });
             }
             if !eraser.has_time() {
                 break;
@@ -163,6 +173,8 @@ impl Desk {
             parcels: Vec::new(),
             namespaces: Vec::new(),
             states: Vec::new(),
+            check_takes: Duration::ZERO,
+            has_begun: false,
             tally: Tally::default(),
             thread_bytes: 0,
         };
@@ -187,7 +199,9 @@ impl Desk {
         }
         plan.namespaces = kept.iter().map(|(namespace, _)| namespace.clone()).collect();
         plan.namespaces.dedup();
+        let began = Instant::now();
         plan.states = self.essences(&mut reader, &plan.id, &plan.namespaces, &plan.digest.delta_channels)?;
+        plan.check_takes = began.elapsed();
 
         let links = reader.links(&plan.id, "", &plan.digest.through)?;
         drop(reader);
@@ -196,7 +210,7 @@ impl Desk {
         let kept_since = kept
             .first()
             .and_then(|(_, oldest)| checkpoint::time_of(oldest))
-            .map(|time| time + std::time::Duration::from_millis(1));
+            .map(|time| time + Duration::from_millis(1));
         let history = found.history.clone().unwrap_or_default();
         plan.tally = Tally {
             forks: links.iter().filter(|(id, _)| is_lost_tip(id)).count(),
@@ -259,13 +273,7 @@ impl Desk {
                     .open(reader, &namespace.name, &parcel.id)?
                     .ok_or(Error::Unreadable("a checkpoint has vanished".into()))?;
                 let checkpoint = opened.read()?;
-                let channels = plan
-                    .digest
-                    .delta_channels
-                    .iter()
-                    .chain(&opened.metadata.delta_channels)
-                    .cloned()
-                    .collect();
+                let channels = context.delta_channels(reader, &opened, &plan.digest.delta_channels)?;
                 let has_sends = !context.parent_sends(reader, &checkpoint)?.is_empty();
                 let ancestors = context.ancestors_needed(reader, &checkpoint, &channels, |_| false)?;
                 let needed =

@@ -92,6 +92,30 @@ impl<'a> Context<'a> {
         )?)
     }
 
+    /// Those of the root, and those that this checkpoint names. On Python 1.2.6 a manual update names
+    /// none, so there the checkpoints before it are asked.
+    pub fn delta_channels(
+        &self,
+        reader: &Reader<'_>,
+        opened: &Opened,
+        of_root: &BTreeSet<String>,
+    ) -> Result<BTreeSet<String>> {
+        let (mut channels, mut seen) = (of_root.clone(), HashSet::new());
+        let (mut metadata, mut parent_id) = (opened.metadata.clone(), opened.parent_id.clone());
+        loop {
+            channels.extend(metadata.delta_channels);
+            let parent = parent_id.filter(|id| metadata.source == "update" && seen.insert(id.clone()));
+            let Some(row) = parent
+                .map(|id| reader.checkpoint(self.thread_id, &opened.namespace, &id))
+                .transpose()?
+                .flatten()
+            else {
+                return Ok(channels);
+            };
+            (metadata, parent_id) = (Metadata::parse(row.metadata).unwrap_or_default(), row.parent_id);
+        }
+    }
+
     /// The ancestors whose rows make up the delta channels of `checkpoint`, newest first. The walk
     /// ends at a snapshot of each channel, or before an ancestor that `is_known`.
     pub fn ancestors_needed(
@@ -172,8 +196,7 @@ impl<'a> Context<'a> {
         folded: &mut Option<(String, Deltas)>,
     ) -> Result<Step> {
         let checkpoint = opened.read()?;
-        let channels: BTreeSet<_> =
-            delta_channels.iter().chain(&opened.metadata.delta_channels).cloned().collect();
+        let channels = self.delta_channels(reader, opened, delta_channels)?;
         let deltas = self.fold(
             reader,
             &checkpoint,

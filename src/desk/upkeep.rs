@@ -26,7 +26,7 @@ pub struct Job<'a> {
     pub actor: &'a str,
     /// False only previews.
     pub is_confirmed: bool,
-    /// What chose the threads. Its phases and age are checked again on each, just before it goes.
+    /// What chose the threads. It is checked again on each, just before it goes.
     pub filter: &'a Filter,
     /// Told how many threads are done; returning false stops the job.
     pub progress: &'a dyn Fn(usize) -> bool,
@@ -45,6 +45,8 @@ pub enum Skip {
     Changed,
     #[strum(to_string = "its state would have changed")]
     StateWouldChange,
+    #[strum(to_string = "too large to check beside a running agent")]
+    TooLarge,
 }
 
 /// What a job removed, or would remove.
@@ -89,12 +91,9 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn objection(&self, thread: &Thread) -> Option<Skip> {
-        let is_old_enough =
-            self.filter.written_before.is_none_or(|before| thread.sighting().written_at < before);
-        let is_in_phase = self.filter.phases.as_ref().is_none_or(|phases| phases.contains(&thread.phase));
         match thread.phase {
             Phase::Running => Some(Skip::Running),
-            _ => (!is_old_enough || !is_in_phase).then_some(Skip::Changed),
+            _ => (!self.filter.still_chooses(thread)).then_some(Skip::Changed),
         }
     }
 }

@@ -32,7 +32,8 @@ impl Desk {
     ) -> Option<T> {
         let (shared, _) = self.cache.histories.get(&thread.id)?;
         let history = shared.lock();
-        (history.digest == thread.run.as_ref()?.digest).then(|| work(&history))
+        let extent = |digest: &Digest| (digest.through.clone(), digest.checkpoints);
+        (extent(&history.digest) == extent(&thread.run.as_ref()?.digest)).then(|| work(&history))
     }
 
     pub(super) fn extend(

@@ -159,6 +159,6 @@ impl Subscription {
             return Some(true);
         }
         let cached = self.caller.thread(&self.app, &event.thread_id, Role::Viewer).await.ok()?;
-        Some(cached.is_some_and(|cached| event.at >= cached.thread.created_at))
+        Some(cached.is_some_and(|cached| event.thread_created_at == Some(cached.thread.created_at)))
     }
 }

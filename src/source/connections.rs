@@ -1,8 +1,8 @@
 //! Our connections to the agent's file, and their short lives.
 //!
 //! They are opened in rounds. A round ends when it falls idle, when the agent lets go, or after
-//! [`LONGEST_ALONE`] if no agent holds the file. All its connections then close together, because
-//! only the last close folds the WAL in. A pool that kept idle connections would defeat this.
+//! [`LONGEST_ALONE`] if no agent holds the file. Its connections then close, and the last one
+//! folds the WAL in. A pool that kept idle connections would defeat this.
 
 use std::io;
 use std::ops::{Deref, DerefMut};
@@ -24,6 +24,8 @@ use crate::time::Time;
 const TICK: Duration = Duration::from_millis(4);
 const LONGEST_IDLE: Duration = Duration::from_millis(30);
 const LONGEST_ALONE: Duration = Duration::from_millis(60);
+/// Enough for the upper levels of the indexes; every commit of the agent's empties it anyway.
+const CACHE_KIB: i64 = 800;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connections {
@@ -202,9 +204,17 @@ impl Connections {
 
     fn close(&self, connections: impl IntoIterator<Item = Open>, state: &mut State) {
         for open in connections {
-            if state.probe.as_mut().map(|probe| probe.holder(&self.files)) == Some(Holder::SomebodyUnlocked) {
-                let _ = open.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
-            }
+            // Neither is worth failing over: the next close tries again.
+            let _ = match state.probe.as_mut().map(|probe| probe.holder(&self.files)) {
+                Some(Holder::SomebodyUnlocked) => {
+                    open.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map(drop)
+                }
+                // Under load rounds overlap, and no close is the last.
+                Some(Holder::Nobody) if state.lent > 0 && self.files.stamp().wal.is_some() => {
+                    open.connection.execute_batch("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
+                }
+                _ => Ok(()),
+            };
         }
         self.close_probe_if_unused(state);
     }
@@ -268,6 +278,7 @@ impl Open {
         connection.set_prepared_statement_cache_capacity(32);
         // Otherwise SQLite plans a statement again for each new value of a parameter.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
         connection.pragma_update(None, "query_only", purpose != Purpose::Write)?;
         let tables: i64 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
         let has = |table, column| connection.column_exists(None, table, column);

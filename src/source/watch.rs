@@ -110,8 +110,9 @@ impl Source {
         lease.run("BEGIN")?;
         let schema: i64 = lease.prepare_cached("PRAGMA schema_version")?.query_row([], |row| row.get(0))?;
         let was_folded = watch.stamp.wal.is_some() && stamp.wal.is_none() && !watch.was_being_written;
+        // A writer moves both signs before it commits: the stamp always, the version when it restarts the WAL.
         let has_changed =
-            moved.or(lease.has_moved()?).unwrap_or(is_new_stamp && !is_being_written && !was_folded);
+            moved.or(lease.has_moved()?).unwrap_or(is_new_stamp && !was_folded) && !is_being_written;
         let change = watch.compare(&lease, schema, has_changed)?;
         if change == Change::Everything {
             self.connections.retire();

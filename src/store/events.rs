@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Db, Result};
 use crate::config::EventKind;
+use crate::thread::Thread;
 use crate::time::Time;
 
 /// An event that a receiver has not taken by then is given up.
@@ -19,6 +20,7 @@ pub struct Event {
     pub kind: EventKind,
     pub at: Time,
     pub data: Value,
+    pub thread_created_at: Option<Time>,
 }
 
 impl Db<'_> {
@@ -27,12 +29,19 @@ impl Db<'_> {
         thread_id: &str,
         kind: EventKind,
         data: &Value,
-        encrypted: bool,
+        thread: Option<&Thread>,
     ) -> Result<()> {
-        let (sealed, now) = (self.seal(data, encrypted), Time::now());
+        let (sealed, now) = (self.seal(data, thread.is_some_and(Thread::is_encrypted)), Time::now());
         self.run(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)",
-            params![thread_id, kind, now, sealed.format, sealed.bytes],
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            params![
+                thread_id,
+                kind,
+                now,
+                sealed.format,
+                sealed.bytes,
+                thread.map(|thread| thread.created_at)
+            ],
         )?;
         let sql = "INSERT INTO outbox (receiver, event, thread_id, due_at) SELECT n, ?, ?, ? FROM receivers WHERE instr(kinds, ?)";
         self.run(sql, params![self.connection.last_insert_rowid(), thread_id, now, kind]).map(drop)
@@ -42,7 +51,14 @@ impl Db<'_> {
     pub(super) fn read_event(&self, row: &Row<'_>) -> rusqlite::Result<Event> {
         let thread_id: String = row.get(1)?;
         let data = self.unseal(row, 4, 5)?.unwrap_or_else(|| json!({"thread_id": thread_id}));
-        Ok(Event { id: row.get(0)?, thread_id, kind: row.get(2)?, at: row.get(3)?, data })
+        Ok(Event {
+            id: row.get(0)?,
+            thread_id,
+            kind: row.get(2)?,
+            at: row.get(3)?,
+            data,
+            thread_created_at: row.get(6)?,
+        })
     }
 
     /// Oldest first.
@@ -52,12 +68,6 @@ impl Db<'_> {
             None => "SELECT * FROM events WHERE id > ?1 ORDER BY id LIMIT +?3",
         };
         self.all(sql, params![id, thread_id, limit], |row| self.read_event(row))
-    }
-
-    /// Whether the thread's newest event already says that it was deleted.
-    pub fn was_last_deleted(&self, thread_id: &str) -> Result<bool> {
-        let sql = "SELECT kind FROM events WHERE thread_id = ? ORDER BY id DESC LIMIT 1";
-        Ok(self.one(sql, [thread_id], |row| row.get(0))? == Some(EventKind::Deleted))
     }
 
     pub fn newest_event_id(&self) -> Result<i64> {

@@ -43,7 +43,7 @@ struct Existing {
     n: i64,
     phase: Phase,
     terms: Vec<i64>,
-    texts: Vec<u64>,
+    texts: Vec<text::Mark>,
 }
 
 impl Db<'_> {
@@ -67,7 +67,9 @@ impl Db<'_> {
 
     /// Has every thread indexed again. Their phases stay, so that only real changes become events.
     pub fn mark_all_stale(&self, derivation: i64) -> Result<()> {
-        self.run("UPDATE threads SET fingerprint = ?, sealed_digest = NULL", [STALE])?;
+        self.run("UPDATE threads SET fingerprint = ?, sealed_digest = NULL, term_hashes = '[]', text_hashes = '[]'", [STALE])?;
+        self.run("DELETE FROM terms", [])?;
+        self.clear_texts()?;
         self.run("DELETE FROM histories", [])?;
         self.run("UPDATE index_state SET derivation = ?", [derivation]).map(drop)
     }
@@ -126,8 +128,9 @@ impl Db<'_> {
     pub fn index(&self, entry: &Entry<'_>) -> Result<()> {
         let Entry { thread, fingerprint, summary, transcript } = entry;
         let old = self.existing(&thread.id)?;
-        let (terms, parts) = (terms::of_thread(thread), text::parts(thread, transcript));
-        let text_hashes: Vec<_> = parts.iter().map(text::Part::hash).collect();
+        let (old_terms, old_texts) = old.as_ref().map_or((&[][..], &[][..]), |old| (&old.terms, &old.texts));
+        let (terms, parts) = (terms::of_thread(thread), text::parts(thread, transcript, old_texts));
+        let text_hashes: Vec<_> = parts.iter().map(text::Part::mark).collect();
         let digest = thread.run.as_ref().map(|run| self.seal(&run.digest, thread.is_encrypted()).bytes);
         let (summary, seen) = (self.seal(summary, thread.is_encrypted()), thread.sighting());
         // An upsert, since replacing the row would take its history with it.
@@ -158,7 +161,6 @@ impl Db<'_> {
             ],
         )?;
         let n = old.as_ref().map_or_else(|| self.connection.last_insert_rowid(), |old| old.n);
-        let (old_terms, old_texts) = old.as_ref().map_or((&[][..], &[][..]), |old| (&old.terms, &old.texts));
         self.count_phase(old.as_ref().map(|old| old.phase), Some(thread.phase))?;
         self.replace_terms(n, old_terms, &terms)?;
         self.replace_texts(n, old_texts, &text_hashes, &parts)

@@ -30,6 +30,16 @@ pub struct Token {
     pub expires_at: Time,
 }
 
+/// See the table `erasures`.
+#[derive(Clone, Debug)]
+pub struct Erasure {
+    pub thread_id: String,
+    pub oldest: String,
+    pub fingerprint: Option<i64>,
+    pub through: String,
+    pub actor: String,
+}
+
 impl Db<'_> {
     /// Newest first, and those that have run before those that have not.
     pub fn lives(&self, thread_id: &str) -> Result<Vec<Life>> {
@@ -115,18 +125,30 @@ impl Db<'_> {
         self.run(sql, [now - SET_ASIDE_FOR]).map(drop)
     }
 
-    pub fn begin_erasure(&self, thread_id: &str, through: &str, actor: &str) -> Result<()> {
-        self.run("REPLACE INTO erasures VALUES (?, ?, ?)", [thread_id, through, actor]).map(drop)
+    pub fn begin_erasure(&self, erasure: &Erasure) -> Result<()> {
+        let Erasure { thread_id, oldest, fingerprint, through, actor } = erasure;
+        self.run(
+            "REPLACE INTO erasures VALUES (?, ?, ?, ?, ?)",
+            params![thread_id, oldest, fingerprint, through, actor],
+        )
+        .map(drop)
     }
 
+    /// Counts as a purge even if the thread was spared, since the index left it alone meanwhile.
     pub fn end_erasure(&self, thread_id: &str) -> Result<()> {
-        self.run("DELETE FROM erasures WHERE thread_id = ?", [thread_id]).map(drop)
+        self.run("DELETE FROM erasures WHERE thread_id = ?", [thread_id])?;
+        self.count_purge()
     }
 
-    /// The thread, its newest checkpoint and who deleted it.
-    pub fn erasures(&self) -> Result<Vec<(String, String, String)>> {
-        self.all("SELECT thread_id, through, actor FROM erasures", [], |row| {
-            Ok((row.get(0)?, row.get(1)?, row.get(2)?))
+    pub fn erasures(&self) -> Result<Vec<Erasure>> {
+        self.all("SELECT * FROM erasures", [], |row| {
+            Ok(Erasure {
+                thread_id: row.get(0)?,
+                oldest: row.get(1)?,
+                fingerprint: row.get(2)?,
+                through: row.get(3)?,
+                actor: row.get(4)?,
+            })
         })
     }
 

@@ -30,7 +30,7 @@ pub use self::audit::{Action, AuditEntry};
 pub use self::events::Event;
 pub use self::folder::{Folder, Lock};
 pub use self::index::{Entry, IndexState, Noted, STALE};
-pub use self::lives::{Life, Token};
+pub use self::lives::{Erasure, Life, Token};
 pub use self::outbox::{Backlog, Delivery};
 pub use self::search::{Filter, Listed, Order, Page, Position, SortBy};
 pub use self::text::{HIGHLIGHT_END, HIGHLIGHT_START};
@@ -180,7 +180,7 @@ fn prepare(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.set_prepared_statement_cache_capacity(64);
     // Otherwise SQLite plans a statement again for each new value of a parameter.
     connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.pragma_update(None, "temp_store", "MEMORY")
+    connection.execute_batch("PRAGMA temp_store = MEMORY; PRAGMA cache_size = -800")
 }
 
 impl Db<'_> {

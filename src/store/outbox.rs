@@ -42,7 +42,7 @@ impl Db<'_> {
                        WHERE earlier.receiver = ?1 AND earlier.thread_id = outbox.thread_id AND earlier.event < outbox.event)
                    ORDER BY due_at LIMIT +?3";
         self.all(sql, params![receiver, now, limit], |row| {
-            Ok(Delivery { receiver, event: self.read_event(row)?, attempts: row.get(6)? })
+            Ok(Delivery { receiver, event: self.read_event(row)?, attempts: row.get("attempts")? })
         })
     }
 

@@ -15,9 +15,11 @@ use strum::VariantArray;
 use super::columns::AsJson;
 use super::text::{self, PART_BITS};
 use super::{Db, Result, terms};
-use crate::thread::{Phase, Summary};
+use crate::thread::{Phase, Summary, Thread, metadata};
 use crate::time::Time;
 
+/// Stands for the expression that gives a row's status.
+const STATUS: &str = "status";
 const SMALL_SET: i64 = 1000;
 const MOST_CONDITIONS: usize = 100;
 const LONGEST_QUERY: usize = 1000;
@@ -102,14 +104,7 @@ impl SortBy {
     fn plan(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::ThreadId => ("sqlite_autoindex_threads_1", &["id"]),
-            Self::Status => (
-                "threads_by_updated_at",
-                &[
-                    "CASE phase WHEN 'running' THEN 0 WHEN 'failed' THEN 1 WHEN 'unreadable' THEN 1 WHEN 'finished' THEN 2 ELSE 3 END",
-                    "updated_at",
-                    "n",
-                ],
-            ),
+            Self::Status => ("threads_by_updated_at", &[STATUS, "updated_at", "n"]),
             Self::CreatedAt => ("threads_by_created_at", &["created_at", "n"]),
             Self::UpdatedAt => ("threads_by_updated_at", &["updated_at", "n"]),
             Self::StateUpdatedAt => ("threads_by_written_at", &["written_at", "n"]),
@@ -158,7 +153,26 @@ impl Set {
     }
 }
 
+/// What a typed value may mean: that text, or the JSON that it spells.
+fn readings(typed: &str) -> [Value; 2] {
+    let parsed = serde_json::from_str(typed).ok().filter(|value: &Value| !value.is_object());
+    [typed.into(), parsed.unwrap_or_else(|| typed.into())]
+}
+
 impl Filter {
+    /// Checks a fresh reading against what a delete or prune can choose by, since the index may be behind.
+    pub fn still_chooses(&self, thread: &Thread) -> bool {
+        let has = |(key, typed): &(String, String)| {
+            thread
+                .metadata
+                .get(key)
+                .is_some_and(|held| readings(typed).iter().any(|value| metadata::contains(held, value)))
+        };
+        self.phases().contains(&thread.phase)
+            && self.written_before.is_none_or(|before| thread.sighting().written_at < before)
+            && self.typed_metadata.iter().all(has)
+    }
+
     fn phases(&self) -> &[Phase] {
         self.phases.as_deref().unwrap_or(Phase::VARIANTS)
     }
@@ -185,12 +199,9 @@ impl Filter {
             terms::of_values(&self.values).into_iter().map(|term| Set::Terms(term, terms::ENCRYPTED)),
         );
         for (key, typed) in &self.typed_metadata {
-            let term = |value: Value| terms::of_metadata(&Map::from_iter([(key.clone(), value)]))[0];
-            let parsed = serde_json::from_str(typed).ok().filter(|value: &Value| !value.is_object());
-            sets.push(Set::Terms(
-                term(typed.as_str().into()),
-                term(parsed.unwrap_or_else(|| typed.as_str().into())),
-            ));
+            let [text, parsed] =
+                readings(typed).map(|value| terms::of_metadata(&Map::from_iter([(key.clone(), value)]))[0]);
+            sets.push(Set::Terms(text, parsed));
         }
         sets.extend(text::phrases(&self.text).into_iter().map(Set::Phrase));
         sets.extend((!self.ids.is_empty()).then(|| Set::Ids(self.ids.clone())));
@@ -262,7 +273,17 @@ impl Db<'_> {
                 .and("(state_updated_at, updated_at, n) < (?, ?, ?)", [written, updated, n].map(Param::from));
         }
         let direction = if page.order == Order::Asc { "ASC" } else { "DESC" };
-        let order: Vec<_> = columns.iter().map(|column| format!("{column} {direction}")).collect();
+        let status = || {
+            Phase::VARIANTS.iter().fold("CASE phase".to_owned(), |sql, phase| {
+                format!("{sql} WHEN '{phase}' THEN '{}'", phase.status())
+            }) + " END"
+        };
+        let order: Vec<_> = columns
+            .iter()
+            .map(|column| {
+                format!("{} {direction}", if *column == STATUS { status() } else { (*column).into() })
+            })
+            .collect();
         let sql = format!("SELECT n {} ORDER BY {} LIMIT +? OFFSET +?", selection.sql, order.join(", "));
         let params =
             selection.params.into_iter().chain([page.limit.unwrap_or(-1).into(), page.offset.into()]);

@@ -23,32 +23,42 @@ pub enum Part<'a> {
     Messages(&'a [Entry]),
 }
 
-pub fn parts<'a>(thread: &Thread, transcript: &'a [Entry]) -> Vec<Part<'a>> {
-    let mut heading = thread.id.clone();
+/// A part's number of messages, and its hash.
+pub type Mark = (usize, u64);
+
+/// Deleting a row securely rewrites a page for each of its words. So the parts that were `indexed`
+/// before keep their bounds, and new messages only ever add a part.
+pub fn parts<'a>(thread: &Thread, transcript: &'a [Entry], indexed: &[Mark]) -> Vec<Part<'a>> {
+    let (mut name, mut situation) = (thread.id.clone(), String::new());
     let is_clear = !thread.is_encrypted();
     let opening = thread.run.as_ref().and_then(|run| run.digest.opening.as_ref());
     if let Some(title) = thread.title.as_ref().filter(|title| is_clear || Some(*title) != opening) {
-        add(&mut heading, title);
+        add(&mut name, title);
     }
     if !is_clear {
-        return vec![Part::Heading(heading)];
+        return vec![Part::Heading(name)];
     }
-    thread.interrupts().for_each(|interrupt| add_leaves(&mut heading, &interrupt.value));
+    thread.interrupts().for_each(|interrupt| add_leaves(&mut situation, &interrupt.value));
     if let Some(failure) = thread.error() {
-        add(&mut heading, &format!("{}: {}", failure.error, failure.message));
+        add(&mut situation, &format!("{}: {}", failure.error, failure.message));
     }
-    std::iter::once(Part::Heading(heading))
-        .chain(transcript.chunks(MESSAGES_PER_PART).map(Part::Messages))
-        .collect()
+    let (mut parts, mut rest) = (vec![Part::Heading(name), Part::Heading(situation)], transcript);
+    let lengths = indexed.iter().map(|(messages, _)| *messages).filter(|messages| *messages > 0);
+    parts.extend(lengths.map_while(|length| rest.split_off(..length)).map(Part::Messages));
+    parts.extend(rest.chunks(MESSAGES_PER_PART).map(Part::Messages));
+    parts
 }
 
 impl Part<'_> {
-    pub fn hash(&self) -> u64 {
+    pub fn mark(&self) -> Mark {
         match self {
-            Self::Heading(text) => xxh3_64(text.as_bytes()),
-            Self::Messages(entries) => entries
-                .iter()
-                .fold(0, |hash, entry| xxh3_64_with_seed(&entry.message.hash.to_le_bytes(), hash)),
+            Self::Heading(text) => (0, xxh3_64(text.as_bytes())),
+            Self::Messages(entries) => (
+                entries.len(),
+                entries
+                    .iter()
+                    .fold(0, |hash, entry| xxh3_64_with_seed(&entry.message.hash.to_le_bytes(), hash)),
+            ),
         }
     }
 
@@ -133,8 +143,8 @@ impl Db<'_> {
     pub(super) fn replace_texts(
         &self,
         thread: i64,
-        old: &[u64],
-        new: &[u64],
+        old: &[Mark],
+        new: &[Mark],
         parts: &[Part<'_>],
     ) -> Result<()> {
         for index in (0..old.len().max(new.len())).filter(|index| old.get(*index) != new.get(*index)) {
@@ -142,14 +152,21 @@ impl Db<'_> {
             if index < old.len() {
                 self.run("DELETE FROM texts WHERE rowid = ?", [rowid])?;
             }
-            if let Some(part) = parts.get(index) {
-                self.run(
-                    "INSERT INTO texts (rowid, text) VALUES (?, ?)",
-                    params![rowid, spaced(&part.text())],
-                )?;
+            if let Some(text) = parts.get(index).map(Part::text).filter(|text| !text.is_empty()) {
+                self.run("INSERT INTO texts (rowid, text) VALUES (?, ?)", params![rowid, spaced(&text)])?;
             }
         }
         Ok(())
+    }
+
+    /// Made anew, since deleting every row securely would take minutes.
+    pub(super) fn clear_texts(&self) -> Result<()> {
+        let create: Option<String> =
+            self.one("SELECT sql FROM sqlite_schema WHERE name = 'texts'", [], |row| row.get(0))?;
+        let secure = "INSERT INTO texts (texts, rank) VALUES ('secure-delete', 1)";
+        Ok(self
+            .connection
+            .execute_batch(&format!("DROP TABLE texts; {}; {secure}", create.unwrap_or_default()))?)
     }
 
     /// A few words around a match in this thread, the match between the two highlight characters.

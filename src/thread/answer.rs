@@ -19,7 +19,7 @@ pub enum Stage {
     Sending,
     /// The agent's code took it, but the file still shows the question.
     Delivered,
-    /// It may or may not have arrived. Only an admin moves it on.
+    /// It may or may not have arrived. It stays so until the file moves or an admin acts.
     Unknown,
     /// The thread has moved past the question.
     Done,
@@ -27,12 +27,6 @@ pub enum Stage {
     Failed,
     /// The question was gone before its turn came.
     Dropped,
-}
-
-impl Stage {
-    pub fn is_open(self) -> bool {
-        matches!(self, Self::Queued | Self::Sending | Self::Delivered | Self::Unknown)
-    }
 }
 
 #[derive(Clone, Debug)]

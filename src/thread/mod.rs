@@ -46,6 +46,12 @@ pub struct Run {
     pub checkpointed_at: Time,
 }
 
+impl Run {
+    fn asks(&self, key: &str) -> bool {
+        self.questions.iter().any(|question| question.key == key)
+    }
+}
+
 /// What callers attached to a thread through our API.
 #[derive(Clone, Debug, Default)]
 pub struct Labels {
@@ -118,8 +124,7 @@ impl Thread {
         let found_dead = same_head.is_some_and(|seen| seen.was_dead && seen.written_at == written_at);
         let signs = phase::Signs { now, written_at, unheld_at, found_dead };
         let is_run_active = matches!(state, Some(Ok(state)) if phase::is_busy(state) && signs.is_alive(state, &settings.checkpoints));
-        let is_asked =
-            |key: &str| run.iter().flat_map(|run| &run.questions).any(|question| question.key == key);
+        let is_asked = |key: &str| run.as_ref().is_some_and(|run| run.asks(key));
         let phase = match state {
             None => Phase::Finished,
             Some(Err(_)) => Phase::Unreadable,
@@ -151,6 +156,13 @@ impl Thread {
             thread.phase_since = seen.phase_since;
         }
         Some(thread)
+    }
+
+    /// Drops what only indexing, pruning and answering need, to take less room in a cache.
+    pub fn slim(&mut self) {
+        if let Some(run) = self.run.as_mut().filter(|run| run.questions.is_empty()) {
+            (run.digest.metadata, run.digest.run_keys, run.digest.opening) = Default::default();
+        }
     }
 
     pub fn sighting(&self) -> Sighting {
@@ -206,7 +218,7 @@ impl Thread {
 
     /// Whether the file still shows the question with this key.
     pub fn is_asked(&self, key: &str) -> bool {
-        self.run.iter().flat_map(|run| &run.questions).any(|question| question.key == key)
+        self.run.as_ref().is_some_and(|run| run.asks(key))
     }
 
     pub fn has_moved_past(&self, answer: &Answer) -> bool {

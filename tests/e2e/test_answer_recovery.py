@@ -127,3 +127,10 @@ def test_an_answer_outlasts_a_prune_of_its_thread(serve, agent, receiver):
     assert answer(server, "parallel", {first: "again"}).status_code == 409
     accepted(server, "parallel", {second: "two"}, route="runs/wait")
     assert acted_on(agent, "parallel") == ["one", "two"]
+
+
+def test_a_command_that_is_killed_from_outside_does_not_reopen_the_question(serve, agent):
+    server = serve({"agent": {"resume_command": ["sh", "-c", "kill -9 $$"]}})
+    agent.run("ask")
+    assert "signal" in wait_for_stage(server, accepted(server, "ask", "yes"), "unknown")["problem"]
+    assert (server.thread("ask")["phase"], pending(server, "ask")) == ("stopped", {})
