@@ -13,10 +13,26 @@ fn blob(bytes: &[u8]) -> Blob {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let [stored, metadata, channel, value] = bytes.splitn(4, |byte| *byte == 0xc1).collect::<Vec<_>>()[..] else { return };
-    let row = || Row { namespace: String::new(), id: "1f0".into(), parent_id: None, blob: blob(stored), metadata: metadata.into() };
+    let [stored, metadata, channel, value] = bytes.splitn(4, |byte| *byte == 0xc1).collect::<Vec<_>>()[..]
+    else {
+        return;
+    };
+    let row = || Row {
+        namespace: String::new(),
+        id: "1f0".into(),
+        parent_id: None,
+        blob: blob(stored),
+        metadata: metadata.into(),
+    };
     let channel = String::from_utf8_lossy(channel).into();
-    let writes = [Write { order: 1, task_id: "task".into(), task_path: String::new(), index: 0, channel, blob: blob(value) }];
+    let writes = [Write {
+        order: 1,
+        task_id: "task".into(),
+        task_path: String::new(),
+        index: 0,
+        channel,
+        blob: blob(value),
+    }];
 
     let mut history = History::default();
     if history.take_in(row(), Some(&writes), None).is_err() {
@@ -27,7 +43,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let Ok(opened) = row().open(None) else { return };
     let Ok(checkpoint) = opened.read() else { return };
-    let around = Surroundings { writes: &writes, parent_sends: &[], namespaces: &Default::default(), key: None };
+    let around =
+        Surroundings { writes: &writes, parent_sends: &[], namespaces: &Default::default(), key: None };
     if let Ok(state) = State::read(&checkpoint, &history.deltas, around) {
         assert!(diff::between(Some(&state.values), &state.values).is_empty());
         state.pending().iter().for_each(|(_, interrupt)| drop(Question::gists_of(interrupt)));

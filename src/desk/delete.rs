@@ -149,7 +149,7 @@ impl Desk {
                 parcels,
                 has_begun,
                 tally: Tally::default(),
-                was_visible: false,
+                was_visible: true,
             });
         }
         if plans.is_empty() || self.settings.checkpoints.read_only {

@@ -163,9 +163,9 @@ impl Desk {
         history: &mut crate::thread::History,
         was_complete: bool,
     ) -> store::Result<()> {
-        // The deletion itself takes it out of the index, unless it ends up sparing it.
-        if found.is_being_erased {
-            return Ok(());
+        // Hidden, but not announced: the deletion does that, unless it ends up sparing the thread.
+        if found.is_being_erased && found.thread.is_none() {
+            return db.unindex(id).map(drop);
         }
         if found.has_lives {
             db.settle_lives(
