@@ -144,13 +144,7 @@ impl Desk {
             let mut parcels = self.source.read(0)?.parcels(&erasure.thread_id)?;
             parcels.retain(|parcel| parcel.id <= erasure.through);
             let has_begun = parcels.first().is_none_or(|first| first.id != erasure.oldest);
-            plans.push_back(Plan {
-                erasure,
-                parcels,
-                has_begun,
-                tally: Tally::default(),
-                was_visible: true,
-            });
+            plans.push_back(Plan { erasure, parcels, has_begun, tally: Tally::default(), was_visible: true });
         }
         if plans.is_empty() || self.settings.checkpoints.read_only {
             return Ok(());
