@@ -328,6 +328,11 @@ impl Settings {
         self.agent.resume_command.is_some() || self.agent.resume_url.is_some()
     }
 
+    /// The path under which a proxy serves us, without a final slash; empty if there is none.
+    pub fn path_prefix(&self) -> &str {
+        self.server.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+    }
+
     /// The address that people open, without a final slash.
     pub fn base_url(&self) -> String {
         match &self.server.public_url {

@@ -61,9 +61,9 @@ fn findings(desk: &Desk, checkup: &Checkup) -> [[String; 2]; 10] {
     };
     let size = format!(
         "{}, of which {} is free; WAL {}",
-        ByteSize(checkup.file_bytes),
+        ByteSize(checkup.sizes.file_bytes),
         ByteSize(checkup.free_bytes.unsigned_abs()),
-        ByteSize(checkup.wal_bytes)
+        ByteSize(checkup.sizes.wal_bytes)
     );
     let orphans = format!(
         "{} without a checkpoint; {} without a root checkpoint",

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod export;
+mod markdown;
 mod reading;
 mod serve;
 mod terminal;

@@ -167,7 +167,7 @@ fn report_index(desk: &Desk, stop: &CancellationToken) {
         let cause = thread.summary.error.map(|error| error.message).unwrap_or_default();
         tracing::warn!(
             "{} cannot be read; in {:?}, {cause}",
-            counted(counts[&Phase::Unreadable], "thread"),
+            counted(counts.get(&Phase::Unreadable).copied().unwrap_or(1), "thread"),
             thread.id
         );
     }

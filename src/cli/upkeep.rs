@@ -56,7 +56,7 @@ fn run_job(
 ) -> Result<Tally> {
     if yes {
         desk.check_changeable()?;
-        desk.finish_erasures(&mut None)?;
+        desk.finish_erasures()?;
     }
     // An index that exists holds the threads' text too, and must follow.
     if !selection.is_empty() || yes && desk.folder().is_set_up() {

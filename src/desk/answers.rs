@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Cached, Desk, Error, Result};
+use super::{Desk, Error, Result};
 use crate::store::Action;
 use crate::thread::{Answer, Question, Stage, Thread};
 use crate::time::Time;
@@ -59,7 +59,7 @@ impl Desk {
     fn overrule(&self, id: &str, answer_id: &str, actor: &str, action: Action) -> Result<()> {
         self.act(id, |found| {
             let thread = found.thread.as_ref().ok_or_else(|| Error::NoThread(id.into()))?;
-            let answer = self.find_answer(found.life.as_ref().map(|life| life.n), answer_id)?;
+            let (answer, _) = self.find_answer(found.life.as_ref().map(|life| life.n), answer_id)?;
             let is_waiting = |key: &String| thread.questions().any(|question| question.key == *key);
             let (stage, problem) = match (action, thread.stage_of(&answer)) {
                 (Action::Resent, Stage::Unknown) => (Stage::Queued, None),
@@ -83,21 +83,18 @@ impl Desk {
         })
     }
 
-    fn find_answer(&self, life: Option<i64>, answer_id: &str) -> Result<Answer> {
-        let answers = self.read(|db| life.map_or(Ok(Vec::new()), |life| db.answers(life)))?;
-        answers
-            .into_iter()
-            .find(|answer| answer.id == answer_id)
+    /// One answer of this life of a thread, and whether it is the newest.
+    pub fn find_answer(&self, life: Option<i64>, answer_id: &str) -> Result<(Answer, bool)> {
+        let mut newest_first = self.answers(life)?.into_iter().rev().enumerate();
+        let found = newest_first.find(|(_, answer)| answer.id == answer_id);
+        found
+            .map(|(age, answer)| (answer, age == 0))
             .ok_or_else(|| Error::NotFound(format!("run {answer_id}")))
     }
 
-    pub fn answer_of(&self, cached: &Cached, answer_id: &str) -> Result<Answer> {
-        self.find_answer(cached.life, answer_id)
-    }
-
-    /// All that were given to this thread, oldest first.
-    pub fn answers_of(&self, cached: &Cached) -> Result<Vec<Answer>> {
-        self.read(|db| cached.life.map_or(Ok(Vec::new()), |life| db.answers(life)))
+    /// All that were given to this life of a thread, oldest first.
+    pub fn answers(&self, life: Option<i64>) -> Result<Vec<Answer>> {
+        self.read(|db| life.map_or(Ok(Vec::new()), |life| db.answers(life)))
     }
 
     pub fn troubled_answers(&self, limit: i64) -> Result<Vec<Answer>> {

@@ -6,14 +6,14 @@ use serde::Serialize;
 
 use super::load::Effort;
 use super::{Desk, Result};
-use crate::source::{Holder, Reader};
+use crate::source::{Holder, Reader, Sizes};
 
 const THREADS_PER_PAGE: i64 = 500;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Checkup {
-    pub file_bytes: u64,
-    pub wal_bytes: u64,
+    #[serde(flatten)]
+    pub sizes: Sizes,
     pub free_bytes: i64,
     /// `None` where the platform cannot tell.
     pub is_held: Option<bool>,
@@ -36,10 +36,9 @@ pub struct Checkup {
 
 impl Desk {
     pub fn check_up(&self, progress: impl Fn(usize, usize)) -> Result<Checkup> {
-        let ((file_bytes, wal_bytes), holder) = (self.source.bytes(), self.source.holder());
+        let holder = self.source.holder();
         let mut checkup = Checkup {
-            file_bytes,
-            wal_bytes,
+            sizes: self.source.sizes(),
             free_bytes: self.source.read(0)?.free_bytes()?,
             is_held: (holder != Holder::Unknown).then_some(holder.is_present()),
             is_writable: self.source.check_writable().is_ok(),

@@ -3,13 +3,14 @@
 //! The intent is committed to our file first. From then on the thread is hidden, and if we are
 //! killed the next start finishes the job.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
 
+use super::job::next_step;
 use super::load::Effort;
-use super::upkeep::next_step;
 use super::{Desk, Error, Job, Result, Skip, Tally, feed};
 use crate::source::{Eraser, Parcel};
-use crate::store::{Action, Durability, Erasure};
+use crate::store::{Action, Db, Durability, Erasure, Lock};
 
 struct Plan {
     erasure: Erasure,
@@ -31,7 +32,7 @@ enum Advance {
 impl Desk {
     pub fn delete(&self, job: &Job<'_>) -> Result<Tally> {
         self.run_job(job, |ids, tally| {
-            let mut plans = VecDeque::new();
+            let (mut plans, skipped_before) = (VecDeque::new(), tally.skipped.len());
             for id in ids {
                 match self.plan_deletion(id, job)? {
                     Ok(plan) => plans.push_back(plan),
@@ -43,12 +44,13 @@ impl Desk {
                 return Ok(());
             }
             self.write(Durability::Kept, |db| {
+                db.expect_removals(job.ids.len())?;
                 // A thread that the agent itself deleted may have left text in our events and answers.
-                let missing =
-                    tally.skipped.iter().filter(|(id, skip)| *skip == Skip::NotFound && ids.contains(&id));
-                missing
-                    .map(|(id, _)| id)
-                    .try_for_each(|id| if db.purge(id)? { feed::record_deletion(db, id) } else { Ok(()) })?;
+                for (id, skip) in &tally.skipped[skipped_before..] {
+                    if *skip == Skip::NotFound && db.purge(id)? {
+                        feed::record_deletion(db, id)?;
+                    }
+                }
                 plans.iter().try_for_each(|plan| db.begin_erasure(&plan.erasure))
             })?;
             plans.iter().for_each(|plan| self.cache.invalidate(&plan.erasure.thread_id));
@@ -131,26 +133,24 @@ impl Desk {
         Ok(())
     }
 
-    /// Finishes the deletions that were cut off. With `left_over` from an earlier call, only those
-    /// that were under way then: newer ones may be in the hands of a running command.
-    pub fn finish_erasures(&self, left_over: &mut Option<HashSet<String>>) -> Result<()> {
-        let erasures = self.read(|db| db.erasures())?;
-        let earlier = left_over.replace(erasures.iter().map(|erasure| erasure.thread_id.clone()).collect());
-        let mut plans = VecDeque::new();
-        for erasure in erasures
-            .into_iter()
-            .filter(|erasure| earlier.as_ref().is_none_or(|ids| ids.contains(&erasure.thread_id)))
+    /// Finishes what deletes and prunes left undone, unless one is under way in any process.
+    pub fn finish_erasures(&self) -> Result<()> {
+        let is_left_over = |db: &Db<'_>| Ok(db.needs_scrubbing()? || !db.erasures()?.is_empty());
+        if self.settings.checkpoints.read_only
+            || !(self.has_traces.load(SeqCst) || self.read(is_left_over)?)
         {
+            return Ok(());
+        }
+        let Some(_alone) = self.folder.lock(Lock::Erasing)? else { return Ok(()) };
+        let mut plans = VecDeque::new();
+        for erasure in self.read(|db| db.erasures())? {
             let mut parcels = self.source.read(0)?.parcels(&erasure.thread_id)?;
             parcels.retain(|parcel| parcel.id <= erasure.through);
             let has_begun = parcels.first().is_none_or(|first| first.id != erasure.oldest);
             plans.push_back(Plan { erasure, parcels, has_begun, tally: Tally::default(), was_visible: true });
         }
-        if plans.is_empty() || self.settings.checkpoints.read_only {
-            return Ok(());
-        }
         self.carry_out(plans, &mut Tally::default())?;
-        self.clear_wals().map(drop)
+        self.clear_traces().map(drop)
     }
 }
 

@@ -31,4 +31,11 @@ pub enum Error {
     Store(#[from] store::Error),
 }
 
+/// The files that operations touch themselves are those of the data folder.
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;

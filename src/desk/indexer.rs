@@ -27,7 +27,7 @@ impl Desk {
             return Ok(true);
         }
         self.own_store()?;
-        let Some(lock) = self.folder.lock(Lock::Index).map_err(store::Error::from)? else {
+        let Some(lock) = self.folder.lock(Lock::Index)? else {
             return Ok(false);
         };
         let derivation = self.derivation();
@@ -88,19 +88,29 @@ impl Desk {
             }
         }
         stale.sort_unstable();
+        let gone = stale.partition_point(|(rowid, _)| *rowid == 0);
         let ids: Vec<_> = stale.into_iter().map(|(_, id)| id).collect();
-        if ids.len() > FEW_THREADS {
+        let are_many = ids.len() > FEW_THREADS;
+        if are_many {
             self.write(Durability::Derived, |db| db.set_current(false))?;
+        }
+        // Without the lock, housekeeping would scrub the search index before it has been emptied.
+        let erasing = (gone > FEW_THREADS).then(|| self.folder.share(Lock::Erasing)).transpose()?;
+        if erasing.is_some() {
+            self.write(Durability::Derived, |db| db.expect_removals(gone))?;
         }
         let mut done = 0;
         while done < ids.len() {
-            if ids.len() > FEW_THREADS || !self.readiness().is_ready() {
+            if are_many || !self.readiness().is_ready() {
                 self.readiness.set(Readiness::Indexing { done, total: ids.len() });
             }
             done += self.refresh_some(&ids[done..])?;
             if !between()? {
                 return Ok(());
             }
+        }
+        if erasing.is_some() {
+            self.write(Durability::Derived, |db| db.scrub_texts())?;
         }
         if !self.readiness().is_ready() {
             self.write(Durability::Derived, |db| db.set_current(true))?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::cache::SharedHistory;
-use super::states::Context;
+use super::context::Context;
 use super::{Desk, Error, Result};
 use crate::checkpoint::{self, Interrupt, Write};
 use crate::codec::Blob;

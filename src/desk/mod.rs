@@ -1,45 +1,52 @@
 //! The operations that every front shares, over the agent's file and our own.
 //!
-//! All of them block. Locks are taken in this order: `acting`, `indexing`, the store's writer, then a
-//! thread's history. None is waited for while a read of the agent's file is open.
+//! All of them block. Locks are taken in this order: the erasing lock, `acting`, `indexing`, the
+//! store's writer, then a thread's history. None is waited for while a read of the agent's
+//! file is open.
 
 mod answers;
 mod cache;
 mod changes;
 mod checkup;
+mod context;
 mod delete;
 mod error;
 mod feed;
 mod follower;
 mod handover;
+mod housekeeping;
 mod indexer;
+mod job;
 mod labels;
+mod links;
 mod lists;
 mod load;
 mod prune;
 mod readiness;
-mod states;
-mod upkeep;
+mod steps;
 mod usage;
 mod walk;
+mod whole_file;
 
 use std::fs::File;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::ExposeSecret;
 use uuid::Uuid;
 
 pub use self::cache::{Cached, Rendering, Slot};
 pub use self::checkup::Checkup;
+pub use self::context::Step;
 pub use self::error::{Error, Result};
 pub use self::feed::Published;
 pub use self::handover::{Handover, Outcome};
+pub use self::job::{Job, Skip, Tally};
 pub use self::labels::{Creation, Update};
+pub use self::links::{page_path, url_part};
 pub use self::readiness::Readiness;
-pub use self::states::{Step, StepQuery};
-pub use self::upkeep::{Job, Skip, Tally};
+pub use self::steps::StepQuery;
 pub use self::usage::Usage;
 use crate::codec::AesKey;
 use crate::config::Settings;
@@ -65,6 +72,8 @@ pub struct Desk {
     acting: Mutex<()>,
     /// Held from reading threads to indexing them, so that an older reading never lands last.
     indexing: Mutex<()>,
+    /// A WAL may still hold text that this process erased.
+    has_traces: AtomicBool,
     started_at: Time,
 }
 
@@ -94,6 +103,7 @@ impl Desk {
             usage: usage::Survey::default(),
             acting: Mutex::default(),
             indexing: Mutex::default(),
+            has_traces: AtomicBool::new(false),
             started_at: Time::now(),
             settings,
         }
@@ -118,7 +128,7 @@ impl Desk {
         let mut server = Server::default();
         let mut key = None;
         if self.settings.keys.is_empty() {
-            key = self.folder.read_key().map_err(store::Error::from)?;
+            key = self.folder.read_key()?;
             server.unsaved_key = key.is_none().then(|| secret("tdk"));
             key = key.or_else(|| server.unsaved_key.clone());
         }
@@ -147,16 +157,11 @@ impl Desk {
             return Ok(store);
         }
         if let Some(server) = server.as_mut().filter(|server| server.lock.is_none()) {
-            server.lock =
-                Some(self.folder.lock(Lock::Server).map_err(store::Error::from)?.ok_or(Error::SecondServer)?);
+            server.lock = Some(self.folder.lock(Lock::Server)?.ok_or(Error::SecondServer)?);
         }
         let store = Store::open(&self.folder, self.key.clone())?;
         if let Some(server) = server.as_mut() {
-            server
-                .unsaved_key
-                .iter()
-                .try_for_each(|key| self.folder.keep_key(key))
-                .map_err(store::Error::from)?;
+            server.unsaved_key.iter().try_for_each(|key| self.folder.keep_key(key))?;
             store.write(Durability::Kept, |db| {
                 db.set_current(false)?;
                 db.set_receivers(&self.settings.webhooks)?;
@@ -185,14 +190,4 @@ impl Desk {
 /// A fresh secret of 244 random bits, behind a prefix that says what it is.
 pub fn secret(prefix: &str) -> String {
     format!("{prefix}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
-}
-
-/// Any text as one segment of a path, or one value of a query.
-pub fn url_part(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
-pub fn page_path(thread_id: &str) -> String {
-    format!("/admin/threads/{}", url_part(thread_id))
 }

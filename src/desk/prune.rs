@@ -6,9 +6,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use super::context::Context;
+use super::job::next_step;
 use super::load::{Effort, Found};
-use super::states::Context;
-use super::upkeep::next_step;
 use super::{Desk, Error, Job, Result, Skip, Tally};
 use crate::checkpoint::{self, Task};
 use crate::source::{Eraser, Parcel, Reader};
@@ -44,6 +44,7 @@ struct Essence {
 impl Desk {
     /// Keeps the newest `keep` checkpoints of each live namespace, and whatever those need.
     pub fn prune(&self, job: &Job<'_>, keep: usize) -> Result<Tally> {
+        let mut losing_text = 0;
         self.run_job(job, |ids, tally| {
             let mut plans = VecDeque::new();
             for id in ids {
@@ -76,9 +77,12 @@ impl Desk {
                     }
                 }
             }
+            let loses_text = |plan: &Plan| plan.tally.messages_only_in_history > 0;
+            losing_text += pruned.iter().filter(|plan| loses_text(plan)).count();
             self.write(Durability::Derived, |db| {
+                db.expect_removals(losing_text)?;
                 for plan in &pruned {
-                    if plan.tally.messages_only_in_history > 0 {
+                    if loses_text(plan) {
                         db.drop_text(&plan.id)?;
                     }
                     db.drop_history(&plan.id)?;

@@ -45,28 +45,27 @@ impl Metrics {
 
 fn measure(desk: &Desk) -> desk::Result<Registry> {
     let mut registry = Registry::with_prefix("threaddesk");
-    let (is_ready, backlogs, (file_bytes, wal_bytes)) =
-        (desk.readiness().is_ready(), desk.backlogs()?, desk.source().bytes());
+    let (is_ready, backlogs, sizes) = (desk.readiness().is_ready(), desk.backlogs()?, desk.source().sizes());
     let mut gauges = vec![
         ("index_ready", "Whether the index is complete", f64::from(is_ready)),
         ("index_lag_seconds", "How far lists are behind the agent's file", desk.index_lag().as_secs_f64()),
         (
             "webhook_backlog",
             "Events that receivers have yet to take",
-            backlogs.iter().map(|backlog| backlog.waiting as f64).sum::<f64>().abs(),
+            backlogs.iter().map(|backlog| backlog.waiting).sum::<i64>() as f64,
         ),
         (
             "failed_deliveries",
             "Events whose last try at a receiver failed",
-            backlogs.iter().map(|backlog| backlog.failing as f64).sum::<f64>().abs(),
+            backlogs.iter().map(|backlog| backlog.failing).sum::<i64>() as f64,
         ),
         (
             "failed_handovers",
             "Answers that failed, or whose outcome is unknown",
             desk.troubled_answers(-1)?.len() as f64,
         ),
-        ("file_bytes", "The size of the agent's file", file_bytes as f64),
-        ("wal_bytes", "The size of its WAL", wal_bytes as f64),
+        ("file_bytes", "The size of the agent's file", sizes.file_bytes as f64),
+        ("wal_bytes", "The size of its WAL", sizes.wal_bytes as f64),
     ];
     // A half-built index would report too few.
     if is_ready {

@@ -15,6 +15,7 @@ mod reply;
 mod search;
 mod service;
 mod sessions;
+mod thread_body;
 
 use std::io;
 use std::net::TcpListener;

@@ -1,5 +1,6 @@
 //! Shaping replies that more than one front sends.
 
+use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use bytes::Bytes;
@@ -40,12 +41,19 @@ pub fn write_thread(out: &mut Vec<u8>, fields: &[u8], values: &str) {
     }
 }
 
-pub fn thread(request: &HttpRequest, rendering: &Rendering, values: &str) -> HttpResponse {
-    unless_known(request, &mut HttpResponse::Ok(), &rendering.etag, || {
-        let mut body = Vec::new();
-        write_thread(&mut body, &rendering.fields, values);
-        body
-    })
+pub fn thread(request: &HttpRequest, (rendering, values): (&Rendering, &str)) -> HttpResponse {
+    unless_known(request, &mut HttpResponse::Ok(), &rendering.etag, || thread_body(rendering, values))
+}
+
+/// The reply to a call that created or changed the thread.
+pub fn changed_thread(status: StatusCode, (rendering, values): (&Rendering, &str)) -> HttpResponse {
+    HttpResponse::build(status).insert_header(JSON).body(thread_body(rendering, values))
+}
+
+fn thread_body(rendering: &Rendering, values: &str) -> Vec<u8> {
+    let mut body = Vec::new();
+    write_thread(&mut body, &rendering.fields, values);
+    body
 }
 
 /// Sends 304 in place of the body where `If-None-Match` has the tag.
@@ -62,7 +70,7 @@ pub fn unless_known(
     match entity_tags(request, header::IF_NONE_MATCH)
         .any(|tag| tag == "*" || etag.get(1..etag.len() - 1) == Some(tag.as_bytes()))
     {
-        true => response.status(actix_web::http::StatusCode::NOT_MODIFIED).finish(),
+        true => response.status(StatusCode::NOT_MODIFIED).finish(),
         false => response.insert_header(JSON).body(body()),
     }
 }

@@ -1,93 +1,25 @@
-//! The Agent Server's thread, and its search and count. Fleet hands those two routes unchanged to
-//! the Agent Server, so both fronts answer them from here.
+//! Searching and counting threads. Fleet hands those two routes unchanged to the Agent Server,
+//! so both fronts answer them from here.
 
 use actix_web::HttpResponse;
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
 use serde_json::value::RawValue;
-use strum::VariantArray;
 use utoipa::ToSchema;
 
 use super::access::Caller;
 use super::input::{self, Object};
 use super::refusal::{Refusal, Result};
+use super::thread_body::rendered;
 use super::{App, reply};
-use crate::checkpoint::{Failure, Interrupt};
 use crate::codec;
 use crate::config::Role;
-use crate::desk::{self, Cached, Rendering, Slot};
+use crate::desk::{self, Cached};
 use crate::store::{Filter, Order, Page, SortBy};
-use crate::thread::{Phase, Status, Thread};
+use crate::thread::{Phase, Status};
 use crate::time::Time;
 
 const MOST_EXTRACTS: usize = 10;
-
-/// A search with `select` returns only the fields that it names.
-#[derive(Serialize, ToSchema)]
-#[schema(as = Thread)]
-pub struct ThreadBody<'a> {
-    #[schema(required = false)]
-    thread_id: &'a str,
-    #[schema(required = false, format = DateTime)]
-    created_at: String,
-    #[schema(required = false, format = DateTime)]
-    updated_at: String,
-    #[schema(required = false, format = DateTime)]
-    state_updated_at: String,
-    #[schema(required = false, value_type = Object)]
-    metadata: &'a Object,
-    #[schema(required = false)]
-    status: Status,
-    #[schema(required = false, value_type = Object)]
-    config: Value,
-    /// Null until the thread has run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    values: Option<Value>,
-    error: Option<Failure>,
-    /// The pending interrupts, by task id.
-    #[schema(required = false, value_type = HashMap<String, Vec<Interrupt>>)]
-    interrupts: IndexMap<&'a str, Vec<&'a Interrupt>>,
-    #[schema(required = false)]
-    phase: Phase,
-    #[schema(required = false, format = DateTime)]
-    phase_since: String,
-    #[schema(required = false)]
-    omitted_channels: &'a [String],
-}
-
-/// The thread's fields, and the text of its values.
-pub fn rendered(cached: &Cached) -> (&Rendering, &str) {
-    let values = cached.thread.values().map_or("null", RawValue::get);
-    (
-        cached.rendering(Slot::AgentServer, |thread| reply::render(thread, &ThreadBody::of(thread), values)),
-        values,
-    )
-}
-
-impl<'a> ThreadBody<'a> {
-    fn of(thread: &'a Thread) -> Self {
-        let mut interrupts = IndexMap::<_, Vec<_>>::new();
-        for question in thread.questions() {
-            interrupts.entry(question.task_id.as_str()).or_default().push(&question.interrupt);
-        }
-        Self {
-            thread_id: &thread.id,
-            created_at: thread.created_at.with_offset(),
-            updated_at: thread.updated_at.with_offset(),
-            state_updated_at: thread.state_updated_at.unwrap_or(thread.created_at).with_offset(),
-            metadata: &thread.metadata,
-            status: thread.phase.status(),
-            config: thread.config(),
-            values: None,
-            error: thread.error(),
-            interrupts,
-            phase: thread.phase,
-            phase_since: thread.phase_since.with_offset(),
-            omitted_channels: thread.omitted_channels(),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Deserialize, ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -135,14 +67,9 @@ pub struct Search {
     extract: Option<IndexMap<String, String>>,
 }
 
-/// The phases that a status stands for.
-pub fn phases_of(status: Status) -> Vec<Phase> {
-    Phase::VARIANTS.iter().copied().filter(|phase| phase.status() == status).collect()
-}
-
 impl Search {
     fn filter(&mut self) -> Result<Filter> {
-        let mut phases = self.status.map(phases_of);
+        let mut phases = self.status.map(Status::phases);
         if let Some(phase) = self.phase {
             phases.get_or_insert(vec![phase]).retain(|other| *other == phase);
         }

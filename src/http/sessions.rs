@@ -51,13 +51,12 @@ fn cookie_name(app: &App) -> String {
 }
 
 fn cookie(app: &App, value: String) -> Cookie<'static> {
-    let public_url = app.desk.settings.server.public_url.as_ref();
-    let path =
-        public_url.map(|url| url.path().trim_end_matches('/')).filter(|path| !path.is_empty()).unwrap_or("/");
+    let settings = &app.desk.settings;
+    let path = Some(settings.path_prefix()).filter(|path| !path.is_empty()).unwrap_or("/");
     // Lax, so that a link in a webhook's message opens signed in. Forms carry their own token.
     let cookie =
         Cookie::build(cookie_name(app), value).path(path.to_owned()).http_only(true).same_site(SameSite::Lax);
-    cookie.secure(public_url.is_some_and(|url| url.scheme() == "https")).finish()
+    cookie.secure(settings.base_url().starts_with("https:")).finish()
 }
 
 impl Sessions {

@@ -5,7 +5,6 @@
 //! folds the WAL in. A pool that kept idle connections would defeat this.
 
 use std::io;
-use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -14,9 +13,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags};
 
 use super::files::{Files, Holder, Probe};
+use super::lease::{Access, Lease, Open, Purpose};
 use super::{Error, Result};
 use crate::platform;
 use crate::time::Time;
@@ -24,9 +23,6 @@ use crate::time::Time;
 const TICK: Duration = Duration::from_millis(4);
 const LONGEST_IDLE: Duration = Duration::from_millis(30);
 const LONGEST_ALONE: Duration = Duration::from_millis(60);
-/// Enough for the upper levels of the indexes; every commit of the agent's empties it anyway.
-const CACHE_KIB: i64 = 800;
-const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connections {
     pub files: Files,
@@ -54,36 +50,6 @@ struct Round {
     began: Instant,
     used: Instant,
     was_held: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Access {
-    /// Read-write, although we only read: a read-only connection cannot fold the WAL in as it closes.
-    Owner,
-    Guest,
-    /// A guest where there are no sidecars, and so no agent. It creates none, and sees no commit.
-    Frozen,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Read,
-    Watch,
-    Write,
-}
-
-struct Open {
-    connection: Connection,
-    has_task_path: bool,
-    data_version: Option<i64>,
-}
-
-pub struct Lease<'a> {
-    open: Option<Open>,
-    from: &'a Connections,
-    purpose: Purpose,
-    round: u64,
-    pub is_frozen: bool,
 }
 
 impl Connections {
@@ -123,6 +89,18 @@ impl Connections {
                 Some(opened.map_err(|error| if self.files.main.exists() { error } else { Error::Absent })?);
         }
         Ok(lease)
+    }
+
+    /// Keeps the connection for the next caller if it may be `reused_in` the round that is going.
+    pub fn take_back(&self, open: Option<Open>, purpose: Purpose, reused_in: Option<u64>) {
+        let mut state = self.state.lock();
+        state.lent -= 1;
+        let is_current = reused_in == Some(state.rounds);
+        match (state.round.as_mut().filter(|_| is_current), purpose) {
+            (Some(round), Purpose::Read) => round.idle.extend(open),
+            (Some(round), Purpose::Watch) => round.watcher = open,
+            _ => self.close(open, &mut state),
+        }
     }
 
     fn begin_round(&self, state: &mut State) -> Result<Round> {
@@ -170,24 +148,24 @@ impl Connections {
     }
 
     pub fn holder(&self) -> Holder {
+        self.holder_and(|_| false).0
+    }
+
+    /// Also whether another process is in the middle of a commit.
+    pub fn holder_and_writer(&self) -> (Holder, bool) {
+        self.holder_and(|probe| probe.is_being_written(&self.files))
+    }
+
+    fn holder_and(&self, if_held: impl FnOnce(&mut Probe) -> bool) -> (Holder, bool) {
         let mut state = self.state.lock();
         let before = Time::now();
         let holder = self.probe(&mut state).unwrap_or(Holder::Nobody);
         if holder == Holder::Nobody {
             self.unheld_at_micros.fetch_max(before.micros(), Ordering::Relaxed);
         }
+        let also = holder.is_present() && state.probe.as_mut().is_some_and(if_held);
         self.close_probe_if_unused(&mut state);
-        holder
-    }
-
-    /// Whether another process is in the middle of a commit.
-    pub fn is_being_written(&self) -> bool {
-        let mut state = self.state.lock();
-        let is_held = self.probe(&mut state).is_ok_and(Holder::is_present);
-        let is_being_written =
-            is_held && state.probe.as_mut().is_some_and(|probe| probe.is_being_written(&self.files));
-        self.close_probe_if_unused(&mut state);
-        is_being_written
+        (holder, also)
     }
 
     pub fn unheld_at(&self) -> Time {
@@ -257,96 +235,5 @@ impl Drop for Connections {
     fn drop(&mut self) {
         self.retire();
         self.janitor.get().inspect(|janitor| janitor.unpark());
-    }
-}
-
-impl Open {
-    fn new(path: &Path, access: Access, purpose: Purpose) -> Result<Self> {
-        let (mode, options) = match access {
-            Access::Owner => (OpenFlags::SQLITE_OPEN_READ_WRITE, None),
-            Access::Guest => (OpenFlags::SQLITE_OPEN_READ_ONLY, None),
-            Access::Frozen => (OpenFlags::SQLITE_OPEN_READ_ONLY, Some("immutable=1")),
-        };
-        let mut uri =
-            url::Url::from_file_path(path).map_err(|()| io::Error::from(io::ErrorKind::InvalidFilename))?;
-        uri.set_query(options);
-        let connection = Connection::open_with_flags(
-            uri.as_str(),
-            mode | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-        )?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
-        connection.set_prepared_statement_cache_capacity(32);
-        // Otherwise SQLite plans a statement again for each new value of a parameter.
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
-        connection.pragma_update(None, "query_only", purpose != Purpose::Write)?;
-        let tables: i64 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
-        let has = |table, column| connection.column_exists(None, table, column);
-        if has("checkpoints", "thread_ts")? {
-            return Err(Error::OldSchema);
-        }
-        if tables > 0 && !has("checkpoints", "checkpoint_ns")? {
-            return Err(Error::OtherDatabase);
-        }
-        // The saver creates its two tables one after the other.
-        if !has("writes", "checkpoint_ns")? {
-            return Err(Error::Absent);
-        }
-        Ok(Self { has_task_path: has("writes", "task_path")?, connection, data_version: None })
-    }
-}
-
-impl Lease<'_> {
-    pub fn has_task_path(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.has_task_path)
-    }
-
-    /// Whether anything was committed since this connection last asked; `None` the first time.
-    pub fn has_moved(&mut self) -> Result<Option<bool>> {
-        let version = self.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
-        Ok(self
-            .open
-            .as_mut()
-            .and_then(|open| open.data_version.replace(version))
-            .map(|before| before != version))
-    }
-
-    pub fn run(&self, sql: &str) -> Result<()> {
-        self.prepare_cached(sql)?.execute([])?;
-        Ok(())
-    }
-}
-
-impl Deref for Lease<'_> {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        match &self.open {
-            Some(open) => &open.connection,
-            None => unreachable!("a lease has its connection until it is dropped"),
-        }
-    }
-}
-
-impl DerefMut for Lease<'_> {
-    fn deref_mut(&mut self) -> &mut Connection {
-        match &mut self.open {
-            Some(open) => &mut open.connection,
-            None => unreachable!("a lease has its connection until it is dropped"),
-        }
-    }
-}
-
-impl Drop for Lease<'_> {
-    fn drop(&mut self) {
-        let is_clean = self.open.is_some() && (self.is_autocommit() || self.run("ROLLBACK").is_ok());
-        let mut state = self.from.state.lock();
-        state.lent -= 1;
-        let is_current = is_clean && state.rounds == self.round;
-        match (state.round.as_mut().filter(|_| is_current), self.purpose) {
-            (Some(round), Purpose::Read) => round.idle.extend(self.open.take()),
-            (Some(round), Purpose::Watch) => round.watcher = self.open.take(),
-            _ => self.from.close(self.open.take(), &mut state),
-        }
     }
 }

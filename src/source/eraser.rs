@@ -1,17 +1,15 @@
-//! The only code that changes the agent's file: deleting rows, and compacting. Also its backup.
+//! The only code that changes the agent's file: deleting rows, and compacting.
 //!
 //! The agent fails its run after waiting 5 s for the write lock, and a JavaScript agent is frozen
 //! for as long as it waits. So we take the lock in short batches, and pause between them.
 
-use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use rusqlite::Connection;
-use rusqlite::backup::{Backup, StepResult};
+use rusqlite::{Connection, ErrorCode};
 
-use super::connections::{Lease, Purpose};
+use super::lease::{Lease, Purpose};
 use super::{Error, Parcel, Reader, Result, Source};
 use crate::platform;
 
@@ -106,7 +104,7 @@ impl Source {
     /// Empties the WAL, whose old frames still hold what was erased. False if a reader kept us from it.
     pub fn clear_wal(&self) -> Result<bool> {
         let lease = self.writer()?;
-        // While this waits for a reader it blocks the agent, so it gives up early and tries again.
+        // Truncating blocks the agent, so it waits only briefly, and only once nothing is left to copy.
         lease.busy_timeout(BATCH)?;
         persist(|| Ok(checkpoint(&lease, "PASSIVE")? && checkpoint(&lease, "TRUNCATE")?))
     }
@@ -114,12 +112,11 @@ impl Source {
     /// Rewrites the file without its free pages. This locks it for as long as it takes.
     pub fn compact(&self) -> Result<()> {
         // Another Threaddesk holds the file for moments at a time; an agent holds it throughout.
-        if !persist(|| Ok(!self.holder().is_present()))? {
+        if !persist(|| Ok(!self.holder().is_present() && self.can_lock_alone()?))? {
             return Err(Error::InUse);
         }
         let folder = self.path.parent().unwrap_or(&self.path);
-        let (main, wal) = self.bytes();
-        let live = (main + wal).saturating_sub(self.read(0)?.free_bytes()?.cast_unsigned());
+        let live = self.sizes().total().saturating_sub(self.read(0)?.free_bytes()?.cast_unsigned());
         // One copy for the new file, and one for its way through the WAL.
         let (needed, free) = (ByteSize(live * 2), ByteSize(fs4::available_space(folder)?));
         if free < needed {
@@ -131,21 +128,15 @@ impl Source {
         persist(|| checkpoint(&lease, "TRUNCATE")).map(drop)
     }
 
-    /// Copies the file as it is at one moment, reporting pages done and pages in all.
-    pub fn back_up(&self, destination: &Path, progress: impl Fn(u64, u64)) -> Result<()> {
-        let reader = self.read(0)?;
-        // The first read pins the transaction's snapshot, so the agent's commits do not restart the copy.
-        reader.free_bytes()?;
-        let mut copy = Connection::open(destination)?;
-        let backup = Backup::new(reader.lease()?, &mut copy)?;
-        while backup.step(4096)? != StepResult::Done {
-            let pages = backup.progress();
-            progress(
-                (pages.pagecount - pages.remaining).unsigned_abs().into(),
-                pages.pagecount.unsigned_abs().into(),
-            );
+    /// SQLite's own word that nobody has the file open, which holds where locks cannot be probed too.
+    fn can_lock_alone(&self) -> Result<bool> {
+        self.release();
+        let lease = self.writer()?;
+        lease.busy_timeout(Duration::ZERO)?;
+        match lease.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN IMMEDIATE; COMMIT") {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(false),
+            locked => Ok(locked.map(|()| true)?),
         }
-        Ok(())
     }
 }
 
@@ -159,9 +150,12 @@ fn begin_writing(lease: &mut Lease<'_>) -> Result<()> {
     lease.run("BEGIN IMMEDIATE")
 }
 
-/// Whether the checkpoint ran without being blocked.
+/// Whether all of the WAL is now in the file.
 fn checkpoint(connection: &Connection, mode: &str) -> Result<bool> {
-    Ok(!connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get::<_, bool>(0))?)
+    let sql = format!("PRAGMA wal_checkpoint({mode})");
+    let (was_blocked, frames, folded): (bool, i64, i64) =
+        connection.query_row(&sql, [], |row| row.try_into())?;
+    Ok(!was_blocked && frames == folded)
 }
 
 fn persist(mut attempt: impl FnMut() -> Result<bool>) -> Result<bool> {

@@ -3,9 +3,11 @@
 //! We add nothing to it, ever. We also hold it as little as we can: while a connection of ours is
 //! open, deleting the file or restoring a backup over it would harm the agent.
 
+mod backup;
 mod connections;
 mod eraser;
 mod files;
+mod lease;
 mod reader;
 mod survey;
 mod watch;
@@ -68,6 +70,18 @@ impl Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Sizes {
+    pub file_bytes: u64,
+    pub wal_bytes: u64,
+}
+
+impl Sizes {
+    pub fn total(self) -> u64 {
+        self.file_bytes + self.wal_bytes
+    }
+}
+
 pub struct Source {
     path: PathBuf,
     connections: Arc<Connections>,
@@ -112,10 +126,10 @@ impl Source {
         self.connections.unheld_at()
     }
 
-    /// The sizes of the file and of its WAL.
-    pub fn bytes(&self) -> (u64, u64) {
+    pub fn sizes(&self) -> Sizes {
         let stamp = self.connections.files.stamp();
-        (stamp.main.map_or(0, |file| file.bytes), stamp.wal.map_or(0, |file| file.bytes))
+        let [file_bytes, wal_bytes] = [stamp.main, stamp.wal].map(|file| file.map_or(0, |file| file.bytes));
+        Sizes { file_bytes, wal_bytes }
     }
 
     /// Lets go of the file now, and not in a moment, as before the process exits.

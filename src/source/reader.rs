@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use rusqlite::types::ValueRef;
 use rusqlite::{OptionalExtension, Params, params};
 
-use super::connections::{Connections, Lease, Purpose};
+use super::connections::Connections;
+use super::lease::{Lease, Purpose};
 use super::{Error, Result};
 use crate::checkpoint::{Extent, Link, Row, Write};
 use crate::codec::Blob;

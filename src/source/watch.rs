@@ -8,8 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::Connection;
 
-use super::connections::Purpose;
 use super::files::{Holder, Stamp};
+use super::lease::Purpose;
 use super::reader::text;
 use super::{Error, Result, Source};
 
@@ -100,7 +100,7 @@ impl Source {
         }
         // In this order: a commit shows in the stamp before it is visible, by as long as its fsync takes.
         let stamp = self.connections.files.stamp();
-        let (holder, is_being_written) = (self.holder(), self.connections.is_being_written());
+        let (holder, is_being_written) = self.connections.holder_and_writer();
         let (is_new_stamp, stays_held) = (stamp != watch.stamp, watch.is_held && holder.is_present());
         // A connection does not notice that the file under it was overwritten.
         if is_new_stamp && !stays_held {

@@ -8,12 +8,15 @@ use crate::platform;
 
 pub struct Folder(PathBuf);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Lock {
     /// The right to hand answers over and to send webhooks.
     Server,
     /// The right to write the index: a server's, or else a command's.
     Index,
+    /// Shared by the deletes and prunes under way. Whoever has it alone may finish what they left.
+    Erasing,
 }
 
 impl Folder {
@@ -50,14 +53,24 @@ impl Folder {
 
     /// Held for as long as the returned file is open. `None` if another process has it.
     pub fn lock(&self, lock: Lock) -> io::Result<Option<File>> {
-        platform::create_private_folder(&self.0)?;
-        let name = if lock == Lock::Server { "server.lock" } else { "index.lock" };
-        let file = platform::create_private_file(&self.0.join(name))?;
+        let file = self.lock_file(lock)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// Waits for whoever has it alone.
+    pub fn share(&self, lock: Lock) -> io::Result<File> {
+        let file = self.lock_file(lock)?;
+        file.lock_shared()?;
+        Ok(file)
+    }
+
+    fn lock_file(&self, lock: Lock) -> io::Result<File> {
+        platform::create_private_folder(&self.0)?;
+        platform::create_private_file(&self.0.join(format!("{lock}.lock")))
     }
 
     pub fn read_key(&self) -> io::Result<Option<String>> {

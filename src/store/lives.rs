@@ -1,5 +1,5 @@
 //! What is kept for one life of a thread id: its labels, its tokens and what a prune removed the
-//! source of; and its end, the deletion.
+//! source of.
 
 use std::time::Duration;
 
@@ -28,16 +28,6 @@ pub struct Token {
     pub role: Role,
     pub issued_by: String,
     pub expires_at: Time,
-}
-
-/// See the table `erasures`.
-#[derive(Clone, Debug)]
-pub struct Erasure {
-    pub thread_id: String,
-    pub oldest: String,
-    pub fingerprint: Option<i64>,
-    pub through: String,
-    pub actor: String,
 }
 
 impl Db<'_> {
@@ -123,40 +113,5 @@ impl Db<'_> {
         let sql = "DELETE FROM lives WHERE set_aside_at < ?
                    OR tie IS NULL AND created_at IS NULL AND NOT EXISTS (SELECT 1 FROM tokens WHERE life = n)";
         self.run(sql, [now - SET_ASIDE_FOR]).map(drop)
-    }
-
-    pub fn begin_erasure(&self, erasure: &Erasure) -> Result<()> {
-        let Erasure { thread_id, oldest, fingerprint, through, actor } = erasure;
-        self.run(
-            "REPLACE INTO erasures VALUES (?, ?, ?, ?, ?)",
-            params![thread_id, oldest, fingerprint, through, actor],
-        )
-        .map(drop)
-    }
-
-    /// Counts as a purge even if the thread was spared, since the index left it alone meanwhile.
-    pub fn end_erasure(&self, thread_id: &str) -> Result<()> {
-        self.run("DELETE FROM erasures WHERE thread_id = ?", [thread_id])?;
-        self.count_purge()
-    }
-
-    pub fn erasures(&self) -> Result<Vec<Erasure>> {
-        self.all("SELECT * FROM erasures", [], |row| {
-            Ok(Erasure {
-                thread_id: row.get(0)?,
-                oldest: row.get(1)?,
-                fingerprint: row.get(2)?,
-                through: row.get(3)?,
-                actor: row.get(4)?,
-            })
-        })
-    }
-
-    /// Removes all that we hold of a thread id, in any life. Tells whether it was in the index.
-    pub fn purge(&self, thread_id: &str) -> Result<bool> {
-        self.run("DELETE FROM lives WHERE thread_id = ?", [thread_id])?;
-        self.run("DELETE FROM events WHERE thread_id = ? AND kind != 'deleted'", [thread_id])?;
-        self.count_purge()?;
-        self.unindex(thread_id)
     }
 }

@@ -5,7 +5,9 @@
 mod answers;
 mod audit;
 mod columns;
+mod erasures;
 mod events;
+mod filter;
 mod folder;
 mod index;
 mod lives;
@@ -27,12 +29,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::audit::{Action, AuditEntry};
+pub use self::erasures::Erasure;
 pub use self::events::Event;
+pub use self::filter::Filter;
 pub use self::folder::{Folder, Lock};
 pub use self::index::{Entry, IndexState, Noted, STALE};
-pub use self::lives::{Erasure, Life, Token};
+pub use self::lives::{Life, Token};
 pub use self::outbox::{Backlog, Delivery};
-pub use self::search::{Filter, Listed, Order, Page, Position, SortBy};
+pub use self::search::{Listed, Order, Page, Position, SortBy};
 pub use self::text::{HIGHLIGHT_END, HIGHLIGHT_START};
 use crate::codec::{AesKey, Blob};
 

@@ -13,35 +13,15 @@ use serde_json::{Map, Value};
 use strum::VariantArray;
 
 use super::columns::AsJson;
-use super::text::{self, PART_BITS};
-use super::{Db, Result, terms};
-use crate::thread::{Phase, Summary, Thread, metadata};
+use super::filter::Set;
+use super::text::PART_BITS;
+use super::{Db, Filter, Result, terms};
+use crate::thread::{Phase, Summary};
 use crate::time::Time;
 
 /// Stands for the expression that gives a row's status.
 const STATUS: &str = "status";
 const SMALL_SET: i64 = 1000;
-const MOST_CONDITIONS: usize = 100;
-const LONGEST_QUERY: usize = 1000;
-
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    /// `None` for any.
-    pub phases: Option<Vec<Phase>>,
-    pub phase_before: Option<Time>,
-    pub written_before: Option<Time>,
-    /// Empty for any.
-    pub ids: Vec<String>,
-    pub agent_id: Option<String>,
-    pub metadata: Map<String, Value>,
-    /// Metadata as typed in `key=value`, where `7` may mean the text or the number.
-    pub typed_metadata: Vec<(String, String)>,
-    /// Leaves out the threads whose metadata has any of these.
-    pub without_metadata: Map<String, Value>,
-    /// The index applies only its scalars, and lets every encrypted thread pass.
-    pub values: Map<String, Value>,
-    pub text: String,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -114,13 +94,6 @@ impl SortBy {
     }
 }
 
-enum Set {
-    Ids(Vec<String>),
-    /// The threads that have either term.
-    Terms(i64, i64),
-    Phrase(String),
-}
-
 impl Set {
     fn params(&self) -> Vec<Param> {
         match self {
@@ -150,62 +123,6 @@ impl Set {
             }
             _ => format!("+n IN ({})", self.members()),
         }
-    }
-}
-
-/// What a typed value may mean: that text, or the JSON that it spells.
-fn readings(typed: &str) -> [Value; 2] {
-    let parsed = serde_json::from_str(typed).ok().filter(|value: &Value| !value.is_object());
-    [typed.into(), parsed.unwrap_or_else(|| typed.into())]
-}
-
-impl Filter {
-    /// Checks a fresh reading against what a delete or prune can choose by, since the index may be behind.
-    pub fn still_chooses(&self, thread: &Thread) -> bool {
-        let has = |(key, typed): &(String, String)| {
-            thread
-                .metadata
-                .get(key)
-                .is_some_and(|held| readings(typed).iter().any(|value| metadata::contains(held, value)))
-        };
-        self.phases().contains(&thread.phase)
-            && self.written_before.is_none_or(|before| thread.sighting().written_at < before)
-            && self.typed_metadata.iter().all(has)
-    }
-
-    fn phases(&self) -> &[Phase] {
-        self.phases.as_deref().unwrap_or(Phase::VARIANTS)
-    }
-
-    /// Each word and each field is a condition of one SQL statement, which takes only so many.
-    pub fn check_size(&self) -> std::result::Result<(), String> {
-        if self.text.chars().count() > LONGEST_QUERY {
-            return Err(format!("query: must have at most {LONGEST_QUERY} characters"));
-        }
-        match self.sets().len() {
-            ..=MOST_CONDITIONS => Ok(()),
-            _ => Err(format!(
-                "query, metadata and values: must have at most {MOST_CONDITIONS} words and fields together"
-            )),
-        }
-    }
-
-    fn sets(&self) -> Vec<Set> {
-        let exact = terms::of_metadata(&self.metadata)
-            .into_iter()
-            .chain(self.agent_id.as_deref().map(terms::of_agent));
-        let mut sets: Vec<_> = exact.map(|term| Set::Terms(term, term)).collect();
-        sets.extend(
-            terms::of_values(&self.values).into_iter().map(|term| Set::Terms(term, terms::ENCRYPTED)),
-        );
-        for (key, typed) in &self.typed_metadata {
-            let [text, parsed] =
-                readings(typed).map(|value| terms::of_metadata(&Map::from_iter([(key.clone(), value)]))[0]);
-            sets.push(Set::Terms(text, parsed));
-        }
-        sets.extend(text::phrases(&self.text).into_iter().map(Set::Phrase));
-        sets.extend((!self.ids.is_empty()).then(|| Set::Ids(self.ids.clone())));
-        sets
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one model of a thread, from which every front is mapped. Rows and the time are passed in.
 
 pub mod answer;
+pub mod approval;
 pub mod delta;
 pub mod diff;
 pub mod history;
@@ -8,6 +9,7 @@ pub mod message;
 pub mod metadata;
 pub mod phase;
 pub mod question;
+mod schema;
 pub mod state;
 mod summary;
 pub mod transcript;
@@ -24,7 +26,7 @@ pub use self::phase::{Phase, Status};
 pub use self::question::Question;
 pub use self::state::State;
 pub use self::summary::{Preview, Summary};
-pub use self::wording::{counted, plain, shorten};
+pub use self::wording::{clip, clipped, counted, plain, shorten};
 use crate::checkpoint::{Failure, Interrupt};
 use crate::config::Settings;
 use crate::time::Time;

@@ -60,6 +60,13 @@ impl Phase {
     }
 }
 
+impl Status {
+    /// The phases that it stands for.
+    pub fn phases(self) -> Vec<Phase> {
+        Phase::VARIANTS.iter().copied().filter(|phase| phase.status() == self).collect()
+    }
+}
+
 /// What is known of the run beyond its rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Signs {

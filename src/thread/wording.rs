@@ -27,3 +27,14 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
         count => format!("{} {noun}s", indicatif::HumanCount(count)),
     }
 }
+
+/// The start of a long text, and whether that is less than all of it.
+pub fn clip(text: &str, bytes: usize) -> (&str, bool) {
+    (&text[..text.floor_char_boundary(bytes)], text.len() > bytes)
+}
+
+/// Like [`clip`], with an ellipsis in place of the rest.
+pub fn clipped(text: &str, bytes: usize) -> String {
+    let (start, is_cut) = clip(text, bytes);
+    format!("{start}{}", if is_cut { "…" } else { "" })
+}

@@ -13,8 +13,10 @@ from graphs import Graphs
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from server import BINARY, environment, run_cli
+from waiting import wait_until
 
 TABLES = ("checkpoints", "writes")
+COUNT = "SELECT count(*) FROM checkpoints"
 
 
 def command(name, file, *arguments, **options):
@@ -139,3 +141,21 @@ def restart_with_reindex(server):
         arguments = [BINARY, "serve", "--config", server.config_path, "--reindex"]
         server.process = subprocess.Popen(arguments, env=environment(server.env), stdout=log, stderr=log)
     server.wait_ready()
+
+
+def kill_midway(file, begin):
+    """`begin` starts the work and returns its process, which dies once the first batch has gone."""
+    with connect(file) as connection:  # held as by an agent, so that the work pauses between batches
+        before = connection.execute(COUNT).fetchone()
+        process = begin()
+        try:
+            wait_until(lambda: connection.execute(COUNT).fetchone() < before, "the first batch")
+        finally:
+            process.kill()
+            process.wait()
+    assert is_sound(file) and is_sound(own_file(file))
+
+
+def kill_command(name, file, *arguments):
+    line = [BINARY, name, file, *arguments, "--yes"]
+    kill_midway(file, lambda: subprocess.Popen(line, cwd=file.parent, env=environment({})))

@@ -4,10 +4,12 @@ import itertools
 import json
 
 import pytest
+from agent_file import query
 from answering import accepted, acted_on
 from console import path_of, press, visit
 from playwright.sync_api import expect
 from receiver import Receiver, resuming
+from waiting import wait_until
 
 pytest_plugins = ["chromium", "console_servers"]
 
@@ -197,6 +199,30 @@ def test_an_admin_sends_a_failed_answer_again(recorded, serve, open_agent, page)
         press(page, "Send it again")
         expect(page.locator(".status .badge")).to_have_text("finished")
     assert acted_on(agent, "ask-1") == ["yes"]
+
+
+def test_an_admin_reopens_a_question_whose_answer_may_be_lost(recorded, serve, page):
+    with Receiver(lambda _body: 504) as code:
+        visit(page, serve({"agent": code.listen().as_agent()}), path_of("ask-1"))
+        page.get_by_label("Your answer").fill("yes")
+        press(page, "Send as text")
+        expect(page.locator(".status .badge")).to_have_text("stopped")
+        press(page, "Reopen the question")
+        expect(page.locator(".status .badge")).to_have_text("waiting")
+        expect(page.get_by_label("Your answer")).to_be_visible()
+        assert len(code.received) == 1
+
+
+def test_retry_now_sends_a_webhook_that_was_put_off(open_agent, serve, page):
+    with Receiver(lambda _body: 500) as hook:
+        server = serve({"webhooks": [hook.listen().as_webhook(events=["thread.waiting"])]})
+        open_agent().run("ask-1")
+        outbox = server.data_dir / "threaddesk.sqlite"
+        put_off = "UPDATE outbox SET due_at = due_at * 2 WHERE attempts > 0 RETURNING 1"
+        wait_until(lambda: query(outbox, put_off), "a failed delivery")
+        hook.reply = lambda _body: 204
+        press(visit(page, server, "/admin/overview"), "Retry now")
+        wait_until(lambda: not query(outbox, "SELECT 1 FROM outbox"), "the delivery")
 
 
 def test_without_a_resume_setting_the_page_shows_the_call_to_copy(desk, open_page):

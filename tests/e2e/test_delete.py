@@ -1,5 +1,7 @@
 """Deleting threads through both APIs and the command."""
 
+import signal
+
 import pytest
 from agent_file import (
     audit,
@@ -187,6 +189,16 @@ def test_the_command_deletes_only_what_matches_every_condition(checkpoints, sele
     before = set(rows(checkpoints))
     assert report("delete", checkpoints, *selection, "--yes")["threads"] == len(gone)
     assert set(rows(checkpoints)) == before - gone
+
+
+def test_a_thread_that_no_longer_matches_is_spared_although_the_index_is_behind(checkpoints, serve):
+    fill(checkpoints, "chat-1", "chat-2", plan="trial")
+    server = serve()
+    server.process.send_signal(signal.SIGSTOP)  # it keeps the index, and so nobody else may update it
+    fill(checkpoints, "chat-1", plan="paid")
+    done = report("delete", checkpoints, "--where", "plan=trial", "--yes", code=1)
+    assert done["skipped"] == [{"thread_id": "chat-1", "reason": "changed"}]
+    assert set(rows(checkpoints)) == {"chat-1"}
 
 
 def test_the_command_needs_to_be_told_which_threads(checkpoints):

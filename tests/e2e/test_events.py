@@ -138,6 +138,18 @@ def test_a_thread_token_sees_only_its_thread_and_only_until_it_expires(serve, ag
         assert stream.next() is None
 
 
+def test_a_thread_token_replays_no_event_of_an_earlier_life_of_its_id(serve, agent):
+    server = serve()
+    agent.run("ask-1", "The first customer")
+    server.wait_for_listed(["ask-1"], phase="waiting")
+    agent.delete_thread("ask-1")
+    agent.run("ask-1", "The second customer")
+    with listen(server, server.token("ask-1"), after=0) as stream:
+        told = stream.until("waiting", "ask-1")
+    assert told[-1]["data"]["title"] == "The second customer"
+    assert "first customer" not in str(told)
+
+
 @pytest.mark.parametrize("connects", ["before", "after"])
 def test_no_change_falls_between_a_snapshot_and_its_stream(serve, agent, connects):
     server = serve()

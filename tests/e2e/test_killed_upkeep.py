@@ -1,12 +1,12 @@
-"""SIGKILL in the middle of a delete or prune leaves every thread whole or gone."""
+"""A delete or prune that is cut off, by SIGKILL or a write, leaves every thread whole or gone."""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 from agent_file import (
+    COUNT,
     audit,
     checkpoint_counts,
     clone,
@@ -14,34 +14,13 @@ from agent_file import (
     connect,
     files_holding,
     fill,
-    is_sound,
+    kill_command,
+    kill_midway,
     listed,
-    own_file,
     report,
     rows,
 )
-from server import BINARY, environment
 from waiting import wait_until
-
-COUNT = "SELECT count(*) FROM checkpoints"
-
-
-def kill_midway(file, begin):
-    """`begin` starts the work and returns its process, which dies once the first batch has gone."""
-    with connect(file) as connection:  # held as by an agent, so that the work pauses between batches
-        before = connection.execute(COUNT).fetchone()
-        process = begin()
-        try:
-            wait_until(lambda: connection.execute(COUNT).fetchone() < before, "the first batch")
-        finally:
-            process.kill()
-            process.wait()
-    assert is_sound(file) and is_sound(own_file(file))
-
-
-def kill_command(name, file, *arguments):
-    line = [BINARY, name, file, *arguments, "--yes"]
-    kill_midway(file, lambda: subprocess.Popen(line, cwd=file.parent, env=environment({})))
 
 
 def exported(file):
@@ -97,6 +76,19 @@ def test_a_killed_prune_of_a_huge_thread_changes_no_state(huge):
     assert exported(huge) == before
     report("prune", huge, "--yes")
     assert checkpoint_counts(huge) == {"chat-huge": 1, "chat-kept": 1}
+
+
+def test_a_prune_that_a_write_cuts_short_is_audited_and_changes_no_state(huge):
+    before = exported(huge)
+    with connect(huge) as agent, ThreadPoolExecutor() as pool:
+        count = agent.execute(COUNT).fetchone()
+        pruning = pool.submit(report, "prune", huge, "--yes")
+        wait_until(lambda: agent.execute(COUNT).fetchone() < (count[0] - 2,), "the first batch")
+        newest = "SELECT * FROM checkpoints WHERE thread_id = 'chat-huge' ORDER BY checkpoint_id DESC LIMIT 1"
+        agent.execute(f"REPLACE INTO checkpoints {newest}")
+        assert pruning.result()["skipped"] == [{"thread_id": "chat-huge", "reason": "changed"}]
+    assert ("command line", "chat-huge") in audit(huge, "pruned")
+    assert exported(huge) == before
 
 
 @pytest.mark.parametrize("victim", ["command", "server"])

@@ -62,7 +62,7 @@ def corpus_graphs(maker, saver):
             raise Built
 
     for scenario in maker["suite"]:
-        thread = Unplayed(None, saver, scenario.thread_id)
+        thread = Unplayed(":memory:", saver, scenario.thread_id)
         with suppress(Built):
             scenario.play(thread)
         yield str(scenario.thread_id), thread

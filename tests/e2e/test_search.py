@@ -1,6 +1,7 @@
 """Search and count: the upstream filters, and our phases and full text."""
 
 import pytest
+from agent_file import connect, fill, restart_with_reindex
 from recording import PHASES, in_phase
 
 FILTERS = [
@@ -106,3 +107,13 @@ def test_text_search(desk, query, found):
 def test_any_typed_text_is_a_valid_query(desk, query):
     reply = desk.http.post("/threads/count", json={"query": query})
     assert (reply.status_code, reply.json()) == (200, len(desk.search(query=query)))
+
+
+def test_reindexing_takes_in_text_that_was_edited_in_place(checkpoints, serve):
+    fill(checkpoints, "chat-1", texts=["Hello", "My parcel"])
+    server = serve()
+    with connect(checkpoints) as connection:
+        connection.create_function("edited", 1, lambda blob: blob.replace(b"parcel", b"letter"))
+        connection.execute("UPDATE checkpoints SET checkpoint = edited(checkpoint)")
+    restart_with_reindex(server)
+    assert (server.search(query="parcel"), server.search(query="letter")) == ([], ["chat-1"])

@@ -4,9 +4,9 @@ use actix_web::web::{Bytes, Path};
 use actix_web::{HttpResponse, ResponseError, post};
 use serde_json::json;
 
-use super::frame::{self, Fields};
-use super::questions;
+use super::form::Fields;
 use super::thread_page::{self, Refused};
+use super::{frame, questions};
 use crate::config::Role;
 use crate::desk::{self, page_path};
 use crate::http::Shared;

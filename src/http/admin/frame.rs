@@ -4,15 +4,13 @@ use actix_web::http::header;
 use actix_web::{HttpResponse, HttpResponseBuilder};
 use askama::Template;
 use askama::filters::HtmlSafe;
-use indexmap::IndexMap;
-use subtle::ConstantTimeEq;
 
 use super::assets;
 use crate::config::Role;
 use crate::desk::{Readiness, page_path};
+use crate::http::App;
 use crate::http::access::Caller;
 use crate::http::refusal::{Refusal, Result};
-use crate::http::{App, input};
 use crate::thread::Phase;
 use crate::time::{self, Time};
 
@@ -33,16 +31,12 @@ pub struct Frame {
     pub event_id: i64,
 }
 
-fn prefix(app: &App) -> &str {
-    app.desk.settings.server.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
-}
-
 impl Frame {
     pub fn new(app: &App, caller: Option<&Caller>, title: &str) -> Self {
         let counts = caller.and_then(|_| app.desk.phase_counts().ok()).unwrap_or_default();
         Self {
             title: title.into(),
-            prefix: prefix(app).into(),
+            prefix: app.desk.settings.path_prefix().into(),
             visitor: caller.map(|caller| (caller.name.clone(), caller.role)),
             csrf: caller.and_then(|caller| caller.csrf.clone()).unwrap_or_default(),
             waiting: counts.get(&Phase::Waiting).copied().unwrap_or_default(),
@@ -108,52 +102,6 @@ pub fn page(response: &mut HttpResponseBuilder, template: &impl Template) -> Htt
 
 pub fn redirect(app: &App, path: &str) -> HttpResponseBuilder {
     let mut response = HttpResponse::SeeOther();
-    response.insert_header((header::LOCATION, format!("{}{path}", prefix(app))));
+    response.insert_header((header::LOCATION, format!("{}{path}", app.desk.settings.path_prefix())));
     response
-}
-
-/// A submitted form.
-#[derive(Clone, Default)]
-pub struct Fields(pub IndexMap<String, String>);
-
-impl Fields {
-    /// Refuses a form that did not come from one of this session's pages. A key in a header needs
-    /// no such proof, since no other site can make a browser send one.
-    pub fn checked(caller: &Caller, role: Role, body: &[u8]) -> Result<Self> {
-        caller.require(role)?;
-        let pairs: Vec<(String, String)> = input::form(body)?;
-        let fields =
-            Self(pairs.into_iter().map(|(name, value)| (name, value.replace("\r\n", "\n"))).collect());
-        match caller
-            .csrf
-            .as_ref()
-            .is_none_or(|csrf| csrf.as_bytes().ct_eq(fields.get("csrf").as_bytes()).into())
-        {
-            true => Ok(fields),
-            false => Err(Refusal::Forbidden(
-                "This form is not from your current sign-in. Go back, reload the page and send it again."
-                    .into(),
-            )),
-        }
-    }
-
-    pub fn get(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    /// What was typed into this field, or `initial` if the form has not been sent yet.
-    pub fn or(&self, name: &str, initial: impl FnOnce() -> String) -> String {
-        self.0.get(name).cloned().unwrap_or_else(initial)
-    }
-}
-
-/// The start of a long text, and whether that is less than all of it.
-pub fn clip(text: &str, bytes: usize) -> (&str, bool) {
-    (&text[..text.floor_char_boundary(bytes)], text.len() > bytes)
-}
-
-/// Like [`clip`], with an ellipsis in place of the rest.
-pub fn clipped(text: &str, bytes: usize) -> String {
-    let (start, is_cut) = clip(text, bytes);
-    format!("{start}{}", if is_cut { "…" } else { "" })
 }

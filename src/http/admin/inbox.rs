@@ -7,14 +7,14 @@ use askama::Template;
 use serde::Deserialize;
 use strum::VariantArray;
 
-use super::frame::{self, Frame, When, clipped};
+use super::frame::{self, Frame, When};
 use crate::config::Role;
 use crate::desk::{self, Desk, url_part};
 use crate::http::access::Caller;
 use crate::http::refusal::{Refusal, Result};
 use crate::http::{Shared, input};
 use crate::store::{Filter, HIGHLIGHT_END, HIGHLIGHT_START, Listed, Order, Page, SortBy};
-use crate::thread::{Phase, shorten};
+use crate::thread::{Phase, clipped, shorten};
 
 const ROWS: i64 = 50;
 

@@ -4,6 +4,7 @@
 mod answering;
 mod assets;
 mod explain;
+mod form;
 mod frame;
 mod inbox;
 mod markdown;

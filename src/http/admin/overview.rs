@@ -8,7 +8,8 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use serde::Deserialize;
 
-use super::frame::{self, Fields, Frame, When};
+use super::form::Fields;
+use super::frame::{self, Frame, When};
 use super::thread_page::Handover;
 use crate::config::Role;
 use crate::desk::{self, Desk};

@@ -4,12 +4,12 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use serde_json::{Value, json};
 
-use super::frame::{Fields, clipped};
+use super::form::Fields;
 use super::markdown::Markdown;
 use super::schema_form::{Control, SchemaForm};
 use crate::checkpoint::Language;
-use crate::thread::question::{Approval, Decision};
-use crate::thread::{Question, Thread, plain};
+use crate::thread::approval::{Approval, Decision};
+use crate::thread::{Question, Thread, clipped, plain};
 
 /// An approver must see all of what they approve, so this is far above any real payload.
 const SHOWN_BYTES: usize = 100_000;

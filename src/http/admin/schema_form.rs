@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::frame::Fields;
+use super::form::Fields;
 use crate::thread::plain;
 
 const MOST_FIELDS: usize = 50;

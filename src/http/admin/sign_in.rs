@@ -7,7 +7,8 @@ use askama::Template;
 use serde::Deserialize;
 use url::Url;
 
-use super::frame::{self, Fields, Frame};
+use super::form::Fields;
+use super::frame::{self, Frame};
 use crate::config::Role;
 use crate::http::access::Caller;
 use crate::http::refusal::{Refusal, Result};

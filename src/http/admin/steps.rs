@@ -4,12 +4,12 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use indexmap::IndexMap;
 
-use super::frame::{When, clipped};
+use super::frame::When;
 use crate::checkpoint::{Progress, Task};
 use crate::desk::{self, Desk, Step, StepQuery, url_part};
 use crate::thread::diff::{self, Change, Verb};
 use crate::thread::question::call_line;
-use crate::thread::{Answer, Question, Stage, Thread, plain, shorten};
+use crate::thread::{Answer, Question, Stage, Thread, clipped, plain, shorten};
 use crate::time;
 
 const STEPS: usize = 15;

@@ -6,7 +6,8 @@ use askama::Template;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-use super::frame::{self, Fields, Frame, When};
+use super::form::Fields;
+use super::frame::{self, Frame, When};
 use crate::config::Role;
 use crate::desk::{self, Desk, Job, Tally, Usage};
 use crate::http::access::Caller;
@@ -36,10 +37,10 @@ pub async fn get_storage(app: Shared, caller: Caller) -> Result<HttpResponse> {
     let frame = Frame::for_role(&app, &caller, Role::Viewer, "Storage")?;
     let page = app.run(move |desk| {
         let usage = frame.readiness.is_ready().then(|| desk.usage(false)).transpose()?;
-        let (file_bytes, wal_bytes) = desk.source().bytes();
+        let sizes = desk.source().sizes();
         Ok(Storage {
-            file_bytes: file_bytes.cast_signed(),
-            wal_bytes: wal_bytes.cast_signed(),
+            file_bytes: sizes.file_bytes.cast_signed(),
+            wal_bytes: sizes.wal_bytes.cast_signed(),
             free_bytes: desk.free_bytes()?,
             usage: usage.map(|usage| (usage.clone(), usage.measured_at.into())),
             can_erase: frame.is_admin() && !desk.settings.checkpoints.read_only,

@@ -8,7 +8,8 @@ use askama::filters::HtmlSafe;
 use serde::Deserialize;
 
 use super::explain::{Sentence, explain};
-use super::frame::{self, Fields, Frame, When, clipped};
+use super::form::Fields;
+use super::frame::{self, Frame, When};
 use super::inbox::search_url;
 use super::questions::{self, Card, Reply};
 use super::steps::Steps;
@@ -20,7 +21,7 @@ use crate::desk::{self, Desk, url_part};
 use crate::http::access::Caller;
 use crate::http::refusal::Result;
 use crate::http::{App, Shared, input};
-use crate::thread::{Answer, Phase, Question, Stage, Thread, is_scalar, plain, shorten};
+use crate::thread::{Answer, Phase, Question, Stage, Thread, clipped, is_scalar, plain, shorten};
 
 const MOST_CARDS: usize = 20;
 const MOST_CHIPS: usize = 24;
@@ -154,7 +155,7 @@ impl ThreadPage {
         refused: Option<Refused>,
     ) -> desk::Result<Self> {
         let (cached, url) = (desk.existing(id)?, frame.thread_url(id));
-        let (thread, answers) = (&cached.thread, desk.answers_of(&cached)?);
+        let (thread, answers) = (&cached.thread, desk.answers(cached.life)?);
         let (sentence, name, transcript) = desk.with_transcript(id, |_, entries| {
             let name = query.view.unwrap_or(if entries.is_empty() && thread.run.is_some() {
                 ViewName::State

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use askama::Template;
 use askama::filters::HtmlSafe;
 
-use super::frame::{When, clip, clipped};
+use super::frame::When;
 use super::markdown::Markdown;
 use crate::thread::message::Parts;
 use crate::thread::question::call_line;
 use crate::thread::transcript::Entry;
+use crate::thread::{clip, clipped};
 
 const WINDOW: usize = 50;
 const SHOWN_BYTES: usize = 4000;

@@ -5,9 +5,8 @@ use askama::filters::HtmlSafe;
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use super::frame::clip;
 use crate::desk::url_part;
-use crate::thread::counted;
+use crate::thread::{clip, clipped, counted};
 
 const MOST_NODES: usize = 900;
 const CHILDREN: usize = 50;
@@ -99,7 +98,7 @@ impl Tree {
                 });
             }
             let pointer = format!("{pointer}/{}", escape(&key));
-            let key = super::frame::clipped(&key, LEAF_BYTES);
+            let key = clipped(&key, LEAF_BYTES);
             let Some(inner) = children(value).filter(|inner| !inner.is_empty()) else {
                 self.add_leaf(key, value, Some(&pointer));
                 continue;

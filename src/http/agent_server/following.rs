@@ -75,8 +75,8 @@ impl Following {
         if let Some(error) = thread.error() {
             return Ok(failure(&error.error, &error.message));
         }
-        let (held, id) = (cached.clone(), self.answer.id.clone());
-        let answer = self.app.run(move |desk| desk.answer_of(&held, &id)).await?;
+        let (life, id) = (cached.life, self.answer.id.clone());
+        let (answer, _) = self.app.run(move |desk| desk.find_answer(life, &id)).await?;
         let has_run_on = thread.stage_of(&answer) == Stage::Done && thread.phase != Phase::Stopped;
         Ok(match problem_for(&answer, &self.caller).filter(|_| !has_run_on) {
             Some(problem) => failure("HandoverFailed", problem),

@@ -1,6 +1,8 @@
 //! Runs. The only kind that we can start is an answer to an interrupt, so a run here is an answer.
 
-use actix_web::http::header::CONTENT_LOCATION;
+use std::sync::Arc;
+
+use actix_web::http::header::{CONTENT_LOCATION, HeaderName};
 use actix_web::web::{Bytes, Path};
 use actix_web::{HttpRequest, HttpResponse, get, post};
 use serde::{Deserialize, Serialize};
@@ -10,7 +12,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::following::Following;
 use crate::config::Role;
-use crate::desk::url_part;
+use crate::desk::{self, Cached, url_part};
 use crate::http::access::Caller;
 use crate::http::input::{self, Object};
 use crate::http::refusal::{Refusal, Result};
@@ -112,14 +114,20 @@ pub fn problem_for<'a>(answer: &'a Answer, caller: &Caller) -> Option<&'a str> {
         .and_then(|problem| if caller.token.is_some() { problem.lines().next() } else { Some(problem) })
 }
 
-/// Returns the answer, and the stream modes that were asked for.
+struct Accepted {
+    answer: Answer,
+    /// The thread as it was just before.
+    before: Arc<Cached>,
+    stream_modes: Value,
+}
+
 async fn accept(
     app: &App,
     caller: &Caller,
     thread_id: String,
     request: &HttpRequest,
     body: &[u8],
-) -> Result<(Answer, Value)> {
+) -> Result<Accepted> {
     let cached = caller.existing_thread(app, &thread_id, Role::Approver).await?;
     let asked: RunCreate = input::body(body)?;
     let is_given = |value: &Option<Value>| {
@@ -137,20 +145,18 @@ async fn accept(
     let from =
         asked.checkpoint_id.or_else(|| asked.checkpoint?.get("checkpoint_id")?.as_str().map(String::from));
     if from.is_some_and(|id| id != cached.thread.sighting().head_id) {
-        return Err(crate::desk::Error::Conflict(
+        return Err(desk::Error::Conflict(
             "checkpoint_id: the thread has moved on from that checkpoint, and a fork needs the graph's code"
                 .into(),
         )
         .into());
     }
     let (seen, actor) = (reply::questions_seen(request), caller.name.clone());
-    Ok((
-        app.run(move |desk| desk.answer(&thread_id, resume, seen.as_deref(), &actor)).await?,
-        asked.stream_mode.unwrap_or_default(),
-    ))
+    let answer = app.run(move |desk| desk.answer(&thread_id, resume, seen.as_deref(), &actor)).await?;
+    Ok(Accepted { answer, before: cached, stream_modes: asked.stream_mode.unwrap_or_default() })
 }
 
-fn location(answer: &Answer) -> (actix_web::http::header::HeaderName, String) {
+fn location(answer: &Answer) -> (HeaderName, String) {
     (CONTENT_LOCATION, format!("/threads/{}/runs/{}", url_part(&answer.thread_id), answer.id))
 }
 
@@ -164,14 +170,10 @@ async fn create_run(
     request: HttpRequest,
     body: Bytes,
 ) -> Result<HttpResponse> {
-    let before = caller.existing_thread(&app, &thread_id, Role::Approver).await?;
-    let (answer, _) = accept(&app, &caller, thread_id.into_inner(), &request, &body).await?;
-    Ok(HttpResponse::Ok().insert_header(location(&answer)).json(Run::of(
-        &answer,
-        true,
-        &before.thread,
-        &caller,
-    )))
+    let Accepted { answer, before, .. } =
+        accept(&app, &caller, thread_id.into_inner(), &request, &body).await?;
+    let run = Run::of(&answer, true, &before.thread, &caller);
+    Ok(HttpResponse::Ok().insert_header(location(&answer)).json(run))
 }
 
 /// Answer an interrupt, and wait until the thread settles
@@ -185,7 +187,7 @@ async fn wait_for_run(
     body: Bytes,
 ) -> Result<HttpResponse> {
     let permit = app.open_stream()?;
-    let (answer, _) = accept(&app, &caller, thread_id.into_inner(), &request, &body).await?;
+    let Accepted { answer, .. } = accept(&app, &caller, thread_id.into_inner(), &request, &body).await?;
     Ok(reply::streamed("application/json")
         .insert_header(location(&answer))
         .streaming(Following::new(app, caller, answer, permit).outcome()))
@@ -202,10 +204,11 @@ async fn stream_run(
     body: Bytes,
 ) -> Result<HttpResponse> {
     let permit = app.open_stream()?;
-    let (answer, modes) = accept(&app, &caller, thread_id.into_inner(), &request, &body).await?;
+    let Accepted { answer, stream_modes, .. } =
+        accept(&app, &caller, thread_id.into_inner(), &request, &body).await?;
     Ok(reply::streamed("text/event-stream")
         .insert_header(location(&answer))
-        .streaming(Following::new(app, caller, answer, permit).events(&modes)))
+        .streaming(Following::new(app, caller, answer, permit).events(&stream_modes)))
 }
 
 /// List the answers given to a thread, newest first
@@ -213,7 +216,8 @@ async fn stream_run(
 #[get("/threads/{thread_id}/runs")]
 async fn list_runs(app: Shared, caller: Caller, thread_id: Path<String>) -> Result<HttpResponse> {
     let cached = caller.existing_thread(&app, &thread_id, Role::Viewer).await?;
-    let (answers, cached) = app.run(move |desk| Ok((desk.answers_of(&cached)?, cached))).await?;
+    let life = cached.life;
+    let answers = app.run(move |desk| desk.answers(life)).await?;
     Ok(HttpResponse::Ok().json(
         answers
             .iter()
@@ -226,10 +230,8 @@ async fn list_runs(app: Shared, caller: Caller, thread_id: Path<String>) -> Resu
 
 async fn show(app: &App, caller: &Caller, (thread_id, run_id): (String, String)) -> Result<HttpResponse> {
     let cached = caller.existing_thread(app, &thread_id, Role::Viewer).await?;
-    let (answer, newest, cached) = app
-        .run(move |desk| Ok((desk.answer_of(&cached, &run_id)?, desk.answers_of(&cached)?.pop(), cached)))
-        .await?;
-    let is_newest = newest.is_some_and(|newest| newest.id == answer.id);
+    let life = cached.life;
+    let (answer, is_newest) = app.run(move |desk| desk.find_answer(life, &run_id)).await?;
     Ok(HttpResponse::Ok().json(Run::of(&answer, is_newest, &cached.thread, caller)))
 }
 
@@ -245,8 +247,9 @@ async fn get_run(app: Shared, caller: Caller, path: Path<(String, String)>) -> R
 #[get("/threads/{thread_id}/runs/{run_id}/join")]
 async fn join_run(app: Shared, caller: Caller, path: Path<(String, String)>) -> Result<HttpResponse> {
     let (thread_id, run_id) = path.into_inner();
-    let cached = caller.existing_thread(&app, &thread_id, Role::Viewer).await?;
-    let (answer, permit) = (app.run(move |desk| desk.answer_of(&cached, &run_id)).await?, app.open_stream()?);
+    let life = caller.existing_thread(&app, &thread_id, Role::Viewer).await?.life;
+    let (answer, _) = app.run(move |desk| desk.find_answer(life, &run_id)).await?;
+    let permit = app.open_stream()?;
     Ok(reply::streamed("application/json").streaming(Following::new(app, caller, answer, permit).outcome()))
 }
 

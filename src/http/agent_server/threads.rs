@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use actix_web::http::StatusCode;
 use actix_web::web::{Bytes, Path};
 use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post};
 use serde::{Deserialize, Serialize};
@@ -10,23 +11,18 @@ use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use crate::config::Role;
-use crate::desk::{self, Cached, Creation, Job, Skip, Update};
+use crate::desk::{self, Creation, Job, Skip, Update};
 use crate::http::access::Caller;
 use crate::http::input::{self, IfExists, Object};
 use crate::http::refusal::{Refusal, Result};
-use crate::http::search::{self, Search, ThreadBody};
+use crate::http::search::{self, Search};
+use crate::http::thread_body::{ThreadBody, rendered};
 use crate::http::{Shared, reply};
 use crate::time::Time;
 
 pub fn routes(config: &mut ServiceConfig<'_>) {
     config.service(get_thread).service(search_threads).service(count_threads).service(create_thread);
     config.service(update_thread).service(delete_thread).service(prune_threads).service(create_token);
-}
-
-fn whole(cached: &Cached) -> HttpResponse {
-    let ((rendering, values), mut body) = (search::rendered(cached), Vec::new());
-    reply::write_thread(&mut body, &rendering.fields, values);
-    HttpResponse::Ok().insert_header(reply::JSON).body(body)
 }
 
 /// Get a thread
@@ -39,8 +35,7 @@ async fn get_thread(
     request: HttpRequest,
 ) -> Result<HttpResponse> {
     let cached = caller.readable_thread(&app, &thread_id).await?;
-    let (rendering, values) = search::rendered(&cached);
-    Ok(reply::thread(&request, rendering, values))
+    Ok(reply::thread(&request, rendered(&cached)))
 }
 
 /// Search threads
@@ -90,7 +85,8 @@ async fn create_thread(app: Shared, caller: Caller, body: Bytes) -> Result<HttpR
     let may_exist = asked.if_exists == Some(IfExists::DoNothing);
     let creation =
         Creation { thread_id: asked.thread_id, metadata: asked.metadata.unwrap_or_default(), may_exist };
-    Ok(whole(&*app.run(move |desk| desk.create(&creation, &caller.name)).await?))
+    let cached = app.run(move |desk| desk.create(&creation, &caller.name)).await?;
+    Ok(reply::changed_thread(StatusCode::OK, rendered(&cached)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -118,7 +114,11 @@ async fn update_thread(
     let update = Update { title: None, metadata: asked.metadata.unwrap_or_default() };
     let cached = app.run(move |desk| desk.update(&thread_id, update, &caller.name)).await?;
     let is_minimal = request.headers().get("prefer").is_some_and(|preference| preference == "return=minimal");
-    Ok(if is_minimal { HttpResponse::NoContent().finish() } else { whole(&cached) })
+    Ok(if is_minimal {
+        HttpResponse::NoContent().finish()
+    } else {
+        reply::changed_thread(StatusCode::OK, rendered(&cached))
+    })
 }
 
 /// Delete a thread from both files

@@ -2,6 +2,7 @@
 
 mod wire;
 
+use actix_web::http::StatusCode;
 use actix_web::web::{Bytes, Path};
 use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -15,11 +16,12 @@ use self::wire::{FleetPage, FleetThread, ListItem};
 use super::access::Caller;
 use super::input::{self, IfExists, Object};
 use super::refusal::{Refusal, Result};
-use super::search::{self, Search, ThreadBody};
+use super::search::{self, Search};
+use super::thread_body::ThreadBody;
 use super::{Shared, reply};
 use crate::codec;
 use crate::config::Role;
-use crate::desk::{Creation, Slot, Update};
+use crate::desk::{Cached, Creation, Rendering, Slot, Update};
 use crate::store::{Filter, Page, SortBy};
 use crate::thread::{Status, Thread, diff};
 
@@ -40,6 +42,13 @@ struct ThreadQuery {
     include: Vec<String>,
 }
 
+/// The thread's fields, and the text of its values.
+fn rendered(cached: &Cached) -> (&Rendering, &str) {
+    let values = values_of(&cached.thread);
+    let render = |thread: &Thread| reply::render(thread, &FleetThread::of(thread, false), values);
+    (cached.rendering(Slot::Fleet, render), values)
+}
+
 fn values_of(thread: &Thread) -> &str {
     thread.values().map_or("{}", |values| values.get())
 }
@@ -54,12 +63,10 @@ pub async fn get_thread(
     request: HttpRequest,
 ) -> Result<HttpResponse> {
     let cached = caller.readable_thread(&app, &thread_id).await?;
-    let (thread, mut values) = (&cached.thread, values_of(&cached.thread));
     if request.query_string().is_empty() {
-        let rendering = cached
-            .rendering(Slot::Fleet, |thread| reply::render(thread, &FleetThread::of(thread, false), values));
-        return Ok(reply::thread(&request, rendering, values));
+        return Ok(reply::thread(&request, rendered(&cached)));
     }
+    let (thread, mut values) = (&cached.thread, values_of(&cached.thread));
     let query: ThreadQuery = input::query(&request)?;
     let keys: Option<Vec<_>> = input::words(&query.select).map(|path| path.strip_prefix("values.")).collect();
     let keys = keys.ok_or(Refusal::Malformed("select: each entry must be values.<key>".into()))?;
@@ -71,7 +78,7 @@ pub async fn get_thread(
         values = selected.get();
     }
     let fields = FleetThread::of(thread, input::words(&query.include).any(|word| word == "agent"));
-    Ok(reply::thread(&request, &reply::render(thread, &fields, values), values))
+    Ok(reply::thread(&request, (&reply::render(thread, &fields, values), values)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -105,7 +112,7 @@ async fn list_threads(app: Shared, caller: Caller, request: HttpRequest) -> Resu
         })
         .transpose()?;
     let mut filter = Filter {
-        phases: query.status.map(search::phases_of),
+        phases: query.status.map(Status::phases),
         agent_id: query.agent_id.map(|id| id.to_string()),
         ..Filter::default()
     };
@@ -178,13 +185,7 @@ async fn create_thread(app: Shared, caller: Caller, body: Bytes) -> Result<HttpR
         may_exist: asked.if_exists == Some(IfExists::DoNothing),
     };
     let cached = app.run(move |desk| desk.create(&creation, &caller.name)).await?;
-    Ok(HttpResponse::Created().insert_header(reply::JSON).body(whole(&cached.thread)))
-}
-
-fn whole(thread: &Thread) -> Vec<u8> {
-    let mut body = Vec::new();
-    reply::write_thread(&mut body, &codec::to_bytes(&FleetThread::of(thread, false)), values_of(thread));
-    body
+    Ok(reply::changed_thread(StatusCode::CREATED, rendered(&cached)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -212,7 +213,7 @@ async fn update_thread(
         metadata: asked.metadata.into_iter().flatten().filter_map(unwrap_flag).collect(),
     };
     let cached = app.run(move |desk| desk.update(&thread_id, update, &caller.name)).await?;
-    Ok(HttpResponse::Ok().insert_header(reply::JSON).body(whole(&cached.thread)))
+    Ok(reply::changed_thread(StatusCode::OK, rendered(&cached)))
 }
 
 /// Fleet's OpenAPI file wraps its own flags in `{set, value}`, and its SDK does not.
