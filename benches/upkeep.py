@@ -1,14 +1,19 @@
 """What prune and compact give back, and what a mass delete costs a live agent."""
 
+import os
 import time
+from contextlib import nullcontext
+from pathlib import Path
 
 from graphs import Graphs
 from live_agent import live_agent, new_threads, open_saver
 from make_load import verify
-from record import expect, read_record
+from record import Thread, expect, read_record
 from report import duration, p99, progress, ratio, size, table
-from servers import build_index, run_command
+from servers import build_index, run_command, threaddesk
 from workspace import Workspace
+
+ALONE_SECONDS = 20.0
 
 
 def shrink(work: Workspace) -> None:
@@ -30,43 +35,56 @@ def shrink(work: Workspace) -> None:
     )
 
 
-def mass_delete(work: Workspace) -> None:
+def delete_oldest(work: Workspace, database: Path, threads: list[Thread], count: int) -> list[str]:
+    """Delete the first `count` of `threads` beside an agent, or with none just wait; give a table's row."""
+    with live_agent(database, new_threads()) as log:
+        if count:
+            cutoff = (threads[count - 1].updated_at + threads[count].updated_at) / 2
+            age = f"{(time.time() - cutoff) * 1000:.0f}ms"
+            seconds, _ = run_command(work, "delete", database, "--older-than", age, "--yes")
+        else:
+            time.sleep(seconds := ALONE_SECONDS)
+    with open_saver(database) as saver:
+        left = {row[0] for row in saver.conn.execute("SELECT DISTINCT thread_id FROM checkpoints")}
+    gone = sum(thread.id not in left for thread in threads)
+    expect("older threads left", sum(thread.id in left for thread in threads[:count]), 0)
+    # The command reads the clock a little after we do.
+    expect("newer threads deleted", sum(thread.id not in left for thread in threads[count + 10 :]), 0)
+    expect("the agent's threads lost", len(log.last_commit_at.keys() - left), 0)
+    waits = [duration(p99(log.commit_seconds)), duration(max(log.commit_seconds))]
+    return [f"{gone:,}", duration(seconds), f"{log.runs:,}", str(log.failed_runs), *waits]
+
+
+def deletes(work: Workspace) -> None:
     original = work.load(work.large)
     threads = sorted(read_record(original), key=lambda thread: thread.updated_at)
-    half = len(threads) // 2
-    cutoff = (threads[half - 1].updated_at + threads[half].updated_at) / 2
-    with work.copy_of(original) as database:
-        build_index(work, database)
-        with live_agent(database, new_threads()) as log:
-            age = f"{time.time() - cutoff:.0f}s"
-            seconds, _ = run_command(work, "delete", database, "--older-than", age, "--yes")
-        with open_saver(database) as saver:
-            left = {row[0] for row in saver.conn.execute("SELECT DISTINCT thread_id FROM checkpoints")}
-    gone = [thread for thread in threads if thread.id not in left]
-    # The command reads the clock a little after we do.
-    expect("newer threads deleted", sum(thread.updated_at > cutoff + 60 for thread in gone), 0)
-    expect(
-        "older threads left",
-        sum(thread.updated_at < cutoff - 1 for thread in threads if thread.id in left),
-        0,
+    few, half, rows = len(threads) // 100, len(threads) // 2, []
+    for is_served in (False, True):
+        progress(f"upkeep, delete {'with' if is_served else 'without'} a server")
+        with work.copy_of(original) as database:
+            build_index(work, database)
+            os.sync()
+            with threaddesk(work, database) if is_served else nullcontext():
+                for done, count in ((0, 0), (0, few), (few, half)):
+                    row = delete_oldest(work, database, threads[done:], count)
+                    rows.append(["yes" if is_served else "no", *row])
+    table(
+        f"Deleting from {work.large:,} threads beside an agent writing flat out",
+        [
+            "Server running",
+            "Threads deleted",
+            "Time",
+            "Agent's runs",
+            "Failed",
+            "Commit p99",
+            "Longest commit",
+        ],
+        rows,
     )
-    expect("the agent's threads lost", len(log.last_commit_at.keys() - left), 0)
-    figures = {
-        "Threads deleted": f"{len(gone):,}",
-        "Time": duration(seconds),
-        "Threads a second": f"{len(gone) / seconds:,.0f}",
-        "Agent's runs": f"{log.runs:,}",
-        "Failed runs": str(log.failed_runs),
-        "Commit p99": duration(p99(log.commit_seconds)),
-        "Longest commit": duration(max(log.commit_seconds)),
-    }
-    title = f"Deleting half of {work.large:,} threads beside an agent writing flat out"
-    table(title, list(figures), [list(figures.values())])
 
 
 def run(work: Workspace) -> None:
     """Prune, compact, and a mass delete beside a live agent."""
     progress("upkeep, prune and compact")
     shrink(work)
-    progress("upkeep, delete")
-    mass_delete(work)
+    deletes(work)

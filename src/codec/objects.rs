@@ -31,7 +31,7 @@ pub fn javascript(name: &str, arguments: &[Value]) -> Option<Value> {
         "Map" => items().map(|pair| (key(pair[0].clone()), pair[1].clone())).collect(),
         "Error" => json!({"error": name, "message": arguments.first()}),
         "Uint8Array" => {
-            base64(&items().filter_map(|byte| byte.as_u64()?.try_into().ok()).collect::<Vec<u8>>())
+            base64(&items().filter_map(|byte| u8::try_from(byte.as_u64()?).ok()).collect::<Vec<_>>())
         }
         _ => return None,
     })
