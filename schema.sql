@@ -1,4 +1,4 @@
--- Threaddesk's own file, version 1. Released: change it only through a migration in src/store/mod.rs.
+-- Threaddesk's own file, version 1. Released: change it only through a file in migrations/.
 --
 -- A DERIVED table is rebuilt from the agent's file at any time. A KEPT table holds what exists
 -- nowhere else. Times are microseconds since 1970, in UTC.

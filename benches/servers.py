@@ -162,5 +162,5 @@ def run_command(work: Workspace, *arguments: str | Path) -> tuple[float, int]:
     )
     output, errors = process.communicate()
     if process.returncode:
-        raise SystemExit(f"{process.args!r} ended with {process.returncode}: {errors.decode()}")
+        raise SystemExit(f"{process.args!r} ended with {process.returncode}: {(output + errors).decode()}")
     return time.monotonic() - began, len(output)

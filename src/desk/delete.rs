@@ -135,7 +135,7 @@ impl Desk {
 
     /// Finishes what deletes and prunes left undone, unless one is under way in any process.
     pub fn finish_erasures(&self) -> Result<()> {
-        let is_left_over = |db: &Db<'_>| Ok(db.needs_scrubbing()? || !db.erasures()?.is_empty());
+        let is_left_over = |db: &Db<'_>| Ok(db.scrub_due()? > 0 || !db.erasures()?.is_empty());
         if self.settings.checkpoints.read_only
             || !(self.has_traces.load(SeqCst) || self.read(is_left_over)?)
         {

@@ -16,13 +16,14 @@ const LIVENESS_EVERY: Duration = Duration::from_millis(250);
 const CENSUS_EVERY: Duration = Duration::from_millis(800);
 /// Copying a backup over the file first empties it, which must not read as every thread deleted.
 const ABSENCE_GRACE: Duration = Duration::from_millis(400);
+const LONGEST_REST: Duration = Duration::from_secs(2);
 const AFTER_TROUBLE: Duration = Duration::from_millis(250);
 
 struct Follower<'a> {
     desk: &'a Desk,
     stop: &'a CancellationToken,
     liveness_at: Instant,
-    census_at: Instant,
+    census_due: Instant,
     present_at: Option<Instant>,
     /// The agent's unused rowids, and our own count of purges, as last seen.
     census: Option<(Option<i64>, i64)>,
@@ -33,7 +34,7 @@ impl Desk {
     pub fn follow(&self, stop: &CancellationToken) -> Result<()> {
         let now = Instant::now();
         let mut follower =
-            Follower { desk: self, stop, liveness_at: now, census_at: now, present_at: None, census: None };
+            Follower { desk: self, stop, liveness_at: now, census_due: now, present_at: None, census: None };
         self.changes.lock().needs_reconcile = true;
         while !stop.is_cancelled() {
             match follower.step() {
@@ -117,16 +118,22 @@ impl Follower<'_> {
             return Ok(());
         }
         desk.index_arrivals()?;
-        if self.census_at.elapsed() > CENSUS_EVERY && self.take_census()? {
+        if Instant::now() > self.census_due && self.take_census()? {
             desk.note(Change::Everything);
         }
         if std::mem::take(&mut desk.changes.lock().needs_reconcile) {
             self.take_census()?;
+            let (began, was_ready) = (Instant::now(), desk.readiness().is_ready());
             desk.reconcile(|| {
                 desk.source.patrol(|change| desk.note(change))?;
                 self.keep_time()?;
                 desk.index_arrivals().map(|()| !self.stop.is_cancelled())
             })?;
+            // A long delete changes every census, and scans back to back make the agent's WAL grow.
+            if was_ready {
+                self.census_due =
+                    self.census_due.max(Instant::now() + (began.elapsed() * 2).min(LONGEST_REST));
+            }
         }
         self.keep_time()
     }
@@ -139,7 +146,7 @@ impl Follower<'_> {
             None => self.desk.source.read_if_present(0)?.map(|reader| reader.rowid_gaps()).transpose()?,
         };
         let purges = self.desk.own_store()?.read(|db| db.index_state())?.purges;
-        self.census_at = Instant::now();
+        self.census_due = Instant::now() + CENSUS_EVERY;
         Ok(self.census.replace((gaps, purges)) != Some((gaps, purges)))
     }
 

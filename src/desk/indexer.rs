@@ -110,7 +110,7 @@ impl Desk {
             }
         }
         if erasing.is_some() {
-            self.write(Durability::Derived, |db| db.scrub_texts())?;
+            self.own_store()?.scrub()?;
         }
         if !self.readiness().is_ready() {
             self.write(Durability::Derived, |db| db.set_current(true))?;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Desk, Error, Result};
 use crate::source::Parcel;
-use crate::store::{Durability, Filter, Lock};
+use crate::store::{Filter, Lock};
 use crate::thread::{Phase, Thread};
 
 /// How many threads are planned at once, before any of them is erased.
@@ -145,7 +145,7 @@ impl Desk {
     /// False if a reader kept a WAL from being emptied; [`Self::finish_erasures`] then tries again.
     pub(super) fn clear_traces(&self) -> Result<bool> {
         self.has_traces.store(true, SeqCst);
-        self.write(Durability::Derived, |db| db.scrub_texts())?;
+        self.own_store()?.scrub()?;
         let theirs = !self.source.is_present() || self.source.clear_wal()?;
         let are_cleared = self.own_store()?.clear_wal()? && theirs;
         self.has_traces.store(!are_cleared, SeqCst);

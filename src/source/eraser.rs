@@ -16,6 +16,7 @@ use crate::platform;
 const BATCH: Duration = Duration::from_millis(12);
 /// Longer than the gaps between the tries of an agent that has waited out one batch.
 const PAUSE: Duration = Duration::from_millis(30);
+const FEW_FRAMES: i64 = 1000;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A write transaction.
@@ -91,7 +92,8 @@ impl Source {
             sleep(PAUSE.saturating_sub(last.elapsed()));
         }
         let mut lease = self.writer()?;
-        begin_writing(&mut lease)?;
+        lease.busy_handler(Some(wait_briskly::<5000>)).map_err(Error::from)?;
+        lease.run("BEGIN IMMEDIATE")?;
         let mut eraser = Eraser { reader: Reader::within(lease, blob_limit), began: Instant::now() };
         let outcome = work(&mut eraser)?;
         let lease = eraser.reader.lease()?;
@@ -103,10 +105,8 @@ impl Source {
 
     /// Empties the WAL, whose old frames still hold what was erased. False if a reader kept us from it.
     pub fn clear_wal(&self) -> Result<bool> {
-        let lease = self.writer()?;
-        // Truncating blocks the agent, so it waits only briefly, and only once nothing is left to copy.
-        lease.busy_timeout(BATCH)?;
-        persist(|| Ok(checkpoint(&lease, "PASSIVE")? && checkpoint(&lease, "TRUNCATE")?))
+        let mut lease = self.writer()?;
+        persist(|| empty_wal(&mut lease))
     }
 
     /// Rewrites the file without its free pages. This locks it for as long as it takes.
@@ -122,10 +122,10 @@ impl Source {
         if free < needed {
             return Err(Error::DiskFull { needed, free });
         }
-        let lease = self.writer()?;
+        let mut lease = self.writer()?;
         lease.pragma_update(None, "temp_store_directory", folder.to_string_lossy())?;
         lease.execute_batch("PRAGMA temp_store = FILE; PRAGMA synchronous = FULL; VACUUM")?;
-        persist(|| checkpoint(&lease, "TRUNCATE")).map(drop)
+        persist(|| empty_wal(&mut lease)).map(drop)
     }
 
     /// SQLite's own word that nobody has the file open, which holds where locks cannot be probed too.
@@ -140,22 +140,26 @@ impl Source {
     }
 }
 
-/// SQLite's own waiting backs off to 100 ms, and would seldom find a gap in a busy agent's commits.
-fn begin_writing(lease: &mut Lease<'_>) -> Result<()> {
-    const TRIES: i32 = 50_000;
-    lease.busy_handler(Some(|tries| {
-        sleep(Duration::from_micros(100));
-        tries < TRIES
-    }))?;
-    lease.run("BEGIN IMMEDIATE")
+/// Waits about this many milliseconds for a lock. SQLite's own waiting backs off to 100 ms between
+/// tries, and would seldom find a gap in a busy agent's commits.
+fn wait_briskly<const MILLIS: i32>(tries: i32) -> bool {
+    sleep(Duration::from_micros(150));
+    tries < MILLIS * 5
 }
 
-/// Whether all of the WAL is now in the file.
-fn checkpoint(connection: &Connection, mode: &str) -> Result<bool> {
+/// How many frames of the WAL are not in the file yet; `None` if the checkpoint was blocked.
+fn checkpoint(connection: &Connection, mode: &str) -> Result<Option<i64>> {
     let sql = format!("PRAGMA wal_checkpoint({mode})");
     let (was_blocked, frames, folded): (bool, i64, i64) =
         connection.query_row(&sql, [], |row| row.try_into())?;
-    Ok(!was_blocked && frames == folded)
+    Ok((!was_blocked).then_some(frames - folded))
+}
+
+/// This blocks the agent, so it is tried only when little is left to copy, and gives up early.
+fn empty_wal(lease: &mut Lease<'_>) -> Result<bool> {
+    lease.busy_handler(Some(wait_briskly::<20>))?;
+    Ok(checkpoint(lease, "PASSIVE")?.is_some_and(|left| left < FEW_FRAMES)
+        && checkpoint(lease, "TRUNCATE")?.is_some())
 }
 
 fn persist(mut attempt: impl FnMut() -> Result<bool>) -> Result<bool> {

@@ -1,4 +1,5 @@
-//! Our own SQLite file, and the folder that it lies in. `schema.sql` explains its tables.
+//! Our own SQLite file, and the folder that it lies in. `schema.sql` and `migrations/` explain
+//! its tables.
 //!
 //! Reads take a pooled connection. Writes take turns on one connection, each as a transaction.
 
@@ -12,6 +13,7 @@ mod folder;
 mod index;
 mod lives;
 mod outbox;
+mod scrub;
 mod search;
 mod terms;
 mod text;
@@ -19,7 +21,7 @@ mod text;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use r2d2_sqlite::SqliteConnectionManager;
@@ -40,7 +42,9 @@ pub use self::search::{Listed, Order, Page, Position, SortBy};
 pub use self::text::{HIGHLIGHT_END, HIGHLIGHT_START};
 use crate::codec::{AesKey, Blob};
 
-const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("../../schema.sql"))];
+const MIGRATIONS: &[M<'_>] =
+    &[M::up(include_str!("../../schema.sql")), M::up(include_str!("../../migrations/2.sql"))];
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(3);
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
@@ -148,10 +152,15 @@ impl Store {
 
     /// Empties the WAL, whose old frames still hold what was deleted. False if a reader kept us from it.
     pub fn clear_wal(&self) -> Result<bool> {
-        Ok(!self
-            .writer
-            .lock()
-            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))?)
+        // SQLite waits for readers and writers, but not for another process's checkpoint.
+        let began = Instant::now();
+        while self.writer.lock().query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+            if began.elapsed() > CHECKPOINT_PATIENCE {
+                return Ok(false);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(true)
     }
 
     /// Gives back the memory that a long run of indexing took.

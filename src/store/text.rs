@@ -15,9 +15,6 @@ pub const PART_BITS: u32 = 20;
 pub const HIGHLIGHT_START: char = '\u{2}';
 pub const HIGHLIGHT_END: char = '\u{3}';
 const MESSAGES_PER_PART: usize = 32;
-/// Deleting one thread's text securely takes as long as indexing that of this many threads anew.
-const REBUILDS_PER_REMOVAL: i64 = 50;
-const FEWEST_IN_BULK: i64 = 100;
 /// Invisible to people, and a word break to the tokenizer.
 const BREAK: char = '\u{200b}';
 
@@ -168,32 +165,6 @@ impl Db<'_> {
             self.one("SELECT sql FROM sqlite_schema WHERE name = 'texts'", [], |row| row.get(0))?;
         self.connection.execute_batch(&format!("DROP TABLE texts; {}", create.unwrap_or_default()))?;
         self.delete_securely(true)
-    }
-
-    fn delete_securely(&self, is_on: bool) -> Result<()> {
-        self.run("INSERT INTO texts (texts, rank) VALUES ('secure-delete', ?)", [is_on]).map(drop)
-    }
-
-    /// Says that the text of this many threads is about to go. If they are many, their words stay in
-    /// the index, unfindable, until [`Self::scrub_texts`] removes them all at once.
-    pub fn expect_removals(&self, threads: usize) -> Result<()> {
-        let all: i64 = self.phase_counts()?.values().sum();
-        let are_many = threads as i64 >= FEWEST_IN_BULK.max(all / REBUILDS_PER_REMOVAL);
-        if are_many && !self.needs_scrubbing()? { self.delete_securely(false) } else { Ok(()) }
-    }
-
-    /// The option is stored in the file, so it still tells of the debt after a crash.
-    pub fn needs_scrubbing(&self) -> Result<bool> {
-        Ok(self.number("SELECT v FROM texts_config WHERE k = 'secure-delete'", [])? == 0)
-    }
-
-    /// A rebuild, since `optimize` may keep the delete markers, and those hold the words.
-    pub fn scrub_texts(&self) -> Result<()> {
-        if self.needs_scrubbing()? {
-            self.run("INSERT INTO texts (texts) VALUES ('rebuild')", [])?;
-            self.delete_securely(true)?;
-        }
-        Ok(())
     }
 
     /// A few words around a match in this thread, the match between the two highlight characters.

@@ -1,0 +1,5 @@
+-- Version 2 of schema.sql.
+
+-- DERIVED. Above 0 while `texts` may hold the words of deleted threads: the value of `purges` when
+-- secure deletion was last turned off. See src/store/scrub.rs.
+ALTER TABLE index_state ADD COLUMN scrub_due INTEGER NOT NULL DEFAULT 0;
