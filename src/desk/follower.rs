@@ -14,27 +14,39 @@ const TICK: Duration = Duration::from_millis(20);
 const LIVENESS_EVERY: Duration = Duration::from_millis(250);
 /// Counting the rows is the only way to notice some deletes, and takes 20 ms on a large file.
 const CENSUS_EVERY: Duration = Duration::from_millis(800);
+/// A long delete of ours moves every census, and comparing the file each time would crowd the agent.
+const RECONCILE_MID_JOB_EVERY: Duration = Duration::from_secs(15);
 /// Copying a backup over the file first empties it, which must not read as every thread deleted.
 const ABSENCE_GRACE: Duration = Duration::from_millis(400);
-const LONGEST_REST: Duration = Duration::from_secs(2);
 const AFTER_TROUBLE: Duration = Duration::from_millis(250);
 
 struct Follower<'a> {
     desk: &'a Desk,
     stop: &'a CancellationToken,
     liveness_at: Instant,
-    census_due: Instant,
+    census_at: Instant,
+    reconciled_at: Instant,
     present_at: Option<Instant>,
     /// The agent's unused rowids, and our own count of purges, as last seen.
     census: Option<(Option<i64>, i64)>,
+    /// The count of purges when a census was last due, whether or not it was then taken.
+    purges: i64,
 }
 
 impl Desk {
     /// Runs until `stop`. Fails only if a second server turns out to have the data folder.
     pub fn follow(&self, stop: &CancellationToken) -> Result<()> {
         let now = Instant::now();
-        let mut follower =
-            Follower { desk: self, stop, liveness_at: now, census_due: now, present_at: None, census: None };
+        let mut follower = Follower {
+            desk: self,
+            stop,
+            liveness_at: now,
+            census_at: now,
+            reconciled_at: now,
+            present_at: None,
+            census: None,
+            purges: 0,
+        };
         self.changes.lock().needs_reconcile = true;
         while !stop.is_cancelled() {
             match follower.step() {
@@ -57,7 +69,7 @@ impl Desk {
     /// For a command: brings the index up to date, or waits for the server that keeps it to do so.
     pub fn catch_up(&self) -> Result<()> {
         while !self.claim_index()? {
-            if self.own_store()?.read(|db| db.index_state())?.is_current {
+            if self.index_state()?.is_current {
                 self.readiness.set(Readiness::Ready);
                 return Ok(());
             }
@@ -118,24 +130,31 @@ impl Follower<'_> {
             return Ok(());
         }
         desk.index_arrivals()?;
-        if Instant::now() > self.census_due && self.take_census()? {
+        if self.census_at.elapsed() > CENSUS_EVERY && !self.waits_for_job()? && self.take_census()? {
             desk.note(Change::Everything);
         }
         if std::mem::take(&mut desk.changes.lock().needs_reconcile) {
             self.take_census()?;
-            let (began, was_ready) = (Instant::now(), desk.readiness().is_ready());
             desk.reconcile(|| {
                 desk.source.patrol(|change| desk.note(change))?;
                 self.keep_time()?;
                 desk.index_arrivals().map(|()| !self.stop.is_cancelled())
             })?;
-            // A long delete changes every census, and scans back to back make the agent's WAL grow.
-            if was_ready {
-                self.census_due =
-                    self.census_due.max(Instant::now() + (began.elapsed() * 2).min(LONGEST_REST));
-            }
+            self.reconciled_at = Instant::now();
         }
         self.keep_time()
+    }
+
+    /// Whether to put the census off, because a delete or prune is at work. Those mend the index themselves.
+    fn waits_for_job(&mut self) -> Result<bool> {
+        let purges = self.desk.index_state()?.purges;
+        let waits = std::mem::replace(&mut self.purges, purges) != purges
+            && self.reconciled_at.elapsed() < RECONCILE_MID_JOB_EVERY;
+        if waits {
+            self.desk.cache.invalidate_all();
+            self.census_at = Instant::now();
+        }
+        Ok(waits)
     }
 
     /// Whether rows of either file were deleted since the last census.
@@ -145,8 +164,8 @@ impl Follower<'_> {
             Some((unchanged, _)) => unchanged,
             None => self.desk.source.read_if_present(0)?.map(|reader| reader.rowid_gaps()).transpose()?,
         };
-        let purges = self.desk.own_store()?.read(|db| db.index_state())?.purges;
-        self.census_due = Instant::now() + CENSUS_EVERY;
+        let purges = self.desk.index_state()?.purges;
+        self.census_at = Instant::now();
         Ok(self.census.replace((gaps, purges)) != Some((gaps, purges)))
     }
 

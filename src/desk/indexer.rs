@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::load::{Effort, Found};
 use super::{Desk, Readiness, Result, feed, handover};
 use crate::codec;
-use crate::store::{self, Db, Durability, Entry, Lock};
+use crate::store::{self, Db, Durability, Entry, IndexState, Lock};
 use crate::time::Time;
 
 /// Raise this when a change to the rules makes what older versions indexed wrong.
@@ -38,6 +38,10 @@ impl Desk {
         self.cache.invalidate_all();
         self.index_lock.get_or_init(|| lock);
         Ok(true)
+    }
+
+    pub(super) fn index_state(&self) -> Result<IndexState> {
+        Ok(self.own_store()?.read(|db| db.index_state())?)
     }
 
     /// Has the whole index derived again; what is kept stays.
@@ -132,7 +136,7 @@ impl Desk {
     /// Indexes as many as fit in one batch, and returns how many that was.
     fn refresh_some(&self, ids: &[String]) -> Result<usize> {
         let indexing = self.indexing.lock();
-        let before = self.own_store()?.read(|db| db.index_state())?;
+        let before = self.index_state()?;
         let began = Instant::now();
         let mut batch = Vec::new();
         for id in ids {

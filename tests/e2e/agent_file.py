@@ -121,13 +121,13 @@ def audit(file, action):
 def files_holding(file, word):
     """Names, among the agent's file, ours and their WALs."""
     paths = [*file.parent.glob(f"{file.name}*"), *own_file(file).parent.glob("*")]
-    return {path.name for path in paths if word.encode() in contents(path)}
+    return {path.name for path in paths if path.is_file() and word.encode() in contents(path)}
 
 
 def contents(path):
     try:
         return path.read_bytes()
-    except (FileNotFoundError, IsADirectoryError):  # a WAL comes and goes with its last connection
+    except FileNotFoundError:  # a WAL comes and goes with its last connection
         return b""
 
 
