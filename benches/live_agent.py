@@ -1,5 +1,6 @@
 """A real LangGraph agent that writes beside the server, in its own process, and times its commits."""
 
+import gc
 import multiprocessing
 import random
 import sqlite3
@@ -69,6 +70,7 @@ def converse(database: Path, thread_ids: Iterable[str], tool: str, rate: float, 
     """Add a turn that calls `tool` to each thread, until they run out or the parent says stop."""
     log, rng = Log(), random.Random()
     text(rng, 1)  # builds the vocabulary before the clock starts
+    gc.freeze()  # collecting the records that the fork inherits would pass for a 150 ms commit
     with open_saver(database, rate) as saver:
         graphs = Graphs(saver)
         parent.send("started")

@@ -58,7 +58,7 @@ def delete_oldest(work: Workspace, database: Path, threads: list[Thread], count:
 def deletes(work: Workspace) -> None:
     original = work.load(work.large)
     threads = sorted(read_record(original), key=lambda thread: thread.updated_at)
-    few, half, rows = len(threads) // 100, len(threads) // 2, []
+    few, half, rows = len(threads) // 250, len(threads) // 2, []
     for is_served in (False, True):
         progress(f"upkeep, delete {'with' if is_served else 'without'} a server")
         with work.copy_of(original) as database:

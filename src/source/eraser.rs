@@ -10,12 +10,14 @@ use bytesize::ByteSize;
 use rusqlite::{Connection, ErrorCode};
 
 use super::lease::{Lease, Purpose};
-use super::{Error, Parcel, Reader, Result, Source};
+use super::{Error, Holder, Parcel, Reader, Result, Source};
 use crate::platform;
 
 const BATCH: Duration = Duration::from_millis(12);
-/// Longer than the gaps between the tries of an agent that has waited out one batch.
+/// Longer than the gaps between the tries of an agent that has waited out one batch. It is spent
+/// idle, since the agent's commits also wait for the disk that we keep busy.
 const PAUSE: Duration = Duration::from_millis(30);
+const SAME_JOB: Duration = Duration::from_secs(1);
 const FEW_FRAMES: i64 = 1000;
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -88,8 +90,8 @@ impl Source {
         work: impl FnOnce(&mut Eraser<'_>) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
         let mut erased_at = self.erased_at.lock();
-        if let Some(last) = erased_at.filter(|_| self.holder() != super::Holder::Nobody) {
-            sleep(PAUSE.saturating_sub(last.elapsed()));
+        if erased_at.is_some_and(|at| at.elapsed() < SAME_JOB) && self.holder() != Holder::Nobody {
+            sleep(PAUSE);
         }
         let mut lease = self.writer()?;
         lease.busy_handler(Some(wait_briskly::<5000>)).map_err(Error::from)?;
