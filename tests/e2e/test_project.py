@@ -72,3 +72,8 @@ def test_the_fronts_never_import_each_other():
 )
 def test_a_library_stays_in_its_module(library, owners):
     assert {path.parts[0] for path, text in SOURCES.items() if library in text} == owners
+
+
+def test_cargo_install_finds_one_package_in_the_repository():
+    folders = [path for path in ROOT.iterdir() if not path.name.startswith(".") and path.name != "target"]
+    assert [manifest for folder in folders for manifest in folder.rglob("Cargo.toml")] == []

@@ -1,4 +1,4 @@
-"""Fill fuzz/corpus with the rows of the test corpus, so that fuzzing starts from real data."""
+"""Fill .fuzz/corpus with the rows of the test corpus, so that fuzzing starts from real data."""
 
 import hashlib
 import sqlite3
