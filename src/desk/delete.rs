@@ -4,7 +4,6 @@
 //! killed the next start finishes the job.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::SeqCst;
 
 use super::job::next_step;
 use super::load::Effort;
@@ -136,9 +135,7 @@ impl Desk {
     /// Finishes what deletes and prunes left undone, unless one is under way in any process.
     pub fn finish_erasures(&self) -> Result<()> {
         let is_left_over = |db: &Db<'_>| Ok(db.scrub_due()? > 0 || !db.erasures()?.is_empty());
-        if self.settings.checkpoints.read_only
-            || !(self.has_traces.load(SeqCst) || self.read(is_left_over)?)
-        {
+        if self.settings.checkpoints.read_only || !self.read(is_left_over)? {
             return Ok(());
         }
         let Some(_alone) = self.folder.lock(Lock::Erasing)? else { return Ok(()) };

@@ -142,13 +142,12 @@ impl Desk {
         Ok(tally)
     }
 
-    /// False if a reader kept a WAL from being emptied; [`Self::finish_erasures`] then tries again.
+    /// False if a reader kept a WAL from being emptied.
     pub(super) fn clear_traces(&self) -> Result<bool> {
-        self.has_traces.store(true, SeqCst);
         self.own_store()?.scrub()?;
         let theirs = !self.source.is_present() || self.source.clear_wal()?;
         let are_cleared = self.own_store()?.clear_wal()? && theirs;
-        self.has_traces.store(!are_cleared, SeqCst);
+        self.has_traces.fetch_or(!are_cleared, SeqCst);
         Ok(are_cleared)
     }
 }

@@ -107,8 +107,15 @@ impl Source {
 
     /// Empties the WAL, whose old frames still hold what was erased. False if a reader kept us from it.
     pub fn clear_wal(&self) -> Result<bool> {
+        persist(|| self.try_clear_wal())
+    }
+
+    /// This blocks the agent, so it is tried only when little is left to copy, and gives up early.
+    pub fn try_clear_wal(&self) -> Result<bool> {
         let mut lease = self.writer()?;
-        persist(|| empty_wal(&mut lease))
+        lease.busy_handler(Some(wait_briskly::<20>))?;
+        let is_nearly_copied = checkpoint(&lease, "PASSIVE")?.is_some_and(|left| left < FEW_FRAMES);
+        Ok(is_nearly_copied && checkpoint(&lease, "TRUNCATE")?.is_some())
     }
 
     /// Rewrites the file without its free pages. This locks it for as long as it takes.
@@ -124,10 +131,10 @@ impl Source {
         if free < needed {
             return Err(Error::DiskFull { needed, free });
         }
-        let mut lease = self.writer()?;
+        let lease = self.writer()?;
         lease.pragma_update(None, "temp_store_directory", folder.to_string_lossy())?;
         lease.execute_batch("PRAGMA temp_store = FILE; PRAGMA synchronous = FULL; VACUUM")?;
-        persist(|| empty_wal(&mut lease)).map(drop)
+        self.clear_wal().map(drop)
     }
 
     /// SQLite's own word that nobody has the file open, which holds where locks cannot be probed too.
@@ -155,13 +162,6 @@ fn checkpoint(connection: &Connection, mode: &str) -> Result<Option<i64>> {
     let (was_blocked, frames, folded): (bool, i64, i64) =
         connection.query_row(&sql, [], |row| row.try_into())?;
     Ok((!was_blocked).then_some(frames - folded))
-}
-
-/// This blocks the agent, so it is tried only when little is left to copy, and gives up early.
-fn empty_wal(lease: &mut Lease<'_>) -> Result<bool> {
-    lease.busy_handler(Some(wait_briskly::<20>))?;
-    Ok(checkpoint(lease, "PASSIVE")?.is_some_and(|left| left < FEW_FRAMES)
-        && checkpoint(lease, "TRUNCATE")?.is_some())
 }
 
 fn persist(mut attempt: impl FnMut() -> Result<bool>) -> Result<bool> {

@@ -4,11 +4,13 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use strum::VariantArray;
+
 use crate::platform;
 
 pub struct Folder(PathBuf);
 
-#[derive(Clone, Copy, strum::Display)]
+#[derive(Clone, Copy, strum::Display, VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Lock {
     /// The right to hand answers over and to send webhooks.
@@ -48,6 +50,8 @@ impl Folder {
             platform::create_private_file(&self.0.join(".gitignore"))?.write_all(b"*\n")?;
             platform::create_private_file(&self.database())?;
         }
+        // Made now, or a command run as root might make one that the folder's owner cannot open.
+        Lock::VARIANTS.iter().try_for_each(|lock| self.lock_file(*lock).map(drop))?;
         Ok(self.database())
     }
 

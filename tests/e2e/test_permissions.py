@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from recording import PHASES
-from server import BINARY, Server
+from server import BINARY, Server, run_cli
 from waiting import TIMEOUT_SECONDS
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a server as another user")
@@ -82,6 +82,14 @@ def test_a_read_only_file_of_ones_own_is_served_but_never_changed(as_nobody, che
     assert "write access" in refused.json()["detail"]
     assert server.stop() == 0
     assert (checkpoints.read_bytes(), left_by_nobody(checkpoints)) == (before, [])
+
+
+def test_a_command_run_as_root_leaves_the_owners_server_able_to_delete(as_nobody, checkpoints):
+    for path in (checkpoints.parent, checkpoints):
+        shutil.chown(path, "nobody")
+    server = as_nobody().start()
+    assert run_cli("delete", checkpoints, "chat-1", "--yes", cwd=checkpoints.parent).returncode == 0
+    assert server.http.delete("/threads/ask-1").status_code == 204
 
 
 def test_a_file_that_may_not_be_read_is_named(as_nobody, checkpoints):
