@@ -21,13 +21,19 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     private_folder(DirBuilder::new().recursive(true)).create(path)
 }
 
+/// Or opens it as it is.
 pub fn create_private_file(path: &Path) -> io::Result<File> {
-    private_file(OpenOptions::new().write(true).create(true).truncate(false)).open(path)
+    match private_file(OpenOptions::new().write(true).create_new(true)).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            OpenOptions::new().write(true).open(path)
+        }
+        created => created.and_then(|file| give_to_owner_of_folder(&file, path).map(|()| file)),
+    }
 }
 
 #[cfg(any(target_os = "linux", target_os = "macos"))]
 mod imp {
-    use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
     use std::os::unix::process::CommandExt;
     use std::time::Duration;
 
@@ -85,6 +91,16 @@ mod imp {
         Ok(setrlimit(Resource::RLIMIT_NOFILE, wanted.max(soft).min(hard), hard)?)
     }
 
+    /// A command run as root must leave nothing that the owner's server cannot open.
+    pub(super) fn give_to_owner_of_folder(file: &File, path: &Path) -> io::Result<()> {
+        match path.parent().unwrap_or(path).metadata()? {
+            folder if geteuid().is_root() && !is_ours(&folder) => {
+                fchown(file, Some(folder.uid()), Some(folder.gid()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn private_folder(builder: &mut DirBuilder) -> &mut DirBuilder {
         builder.mode(0o700)
     }
@@ -121,6 +137,10 @@ mod imp {
     pub fn detach(_: &mut Command) {}
 
     pub fn allow_open_files(_: u64) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(super) fn give_to_owner_of_folder(_: &File, _: &Path) -> io::Result<()> {
         Ok(())
     }
 

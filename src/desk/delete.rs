@@ -134,11 +134,16 @@ impl Desk {
 
     /// Finishes what deletes and prunes left undone, unless one is under way in any process.
     pub fn finish_erasures(&self) -> Result<()> {
-        let is_left_over = |db: &Db<'_>| Ok(db.scrub_due()? > 0 || !db.erasures()?.is_empty());
-        if self.settings.checkpoints.read_only || !self.read(is_left_over)? {
+        let is_left_over =
+            |db: &Db<'_>| Ok(db.scrub_due()? + db.wal_traces()? > 0 || !db.erasures()?.is_empty());
+        if !self.read(is_left_over)? {
             return Ok(());
         }
         let Some(_alone) = self.folder.lock(Lock::Erasing)? else { return Ok(()) };
+        if self.check_changeable().is_err() {
+            return Ok(self.own_store()?.scrub()?);
+        }
+        self.write(Durability::Derived, |db| db.expect_wal_traces())?;
         let mut plans = VecDeque::new();
         for erasure in self.read(|db| db.erasures())? {
             let mut parcels = self.source.read(0)?.parcels(&erasure.thread_id)?;
@@ -147,7 +152,9 @@ impl Desk {
             plans.push_back(Plan { erasure, parcels, has_begun, tally: Tally::default(), was_visible: true });
         }
         self.carry_out(plans, &mut Tally::default())?;
-        self.clear_traces().map(drop)
+        self.own_store()?.scrub()?;
+        // One try, since each holds the agent up and a replicator may never let go.
+        self.clear_wals().map(drop)
     }
 }
 

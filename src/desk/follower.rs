@@ -145,7 +145,7 @@ impl Follower<'_> {
         self.keep_time()
     }
 
-    /// Whether to put the census off, because a delete or prune is at work. Those mend the index themselves.
+    /// Whether to put the census off, because a delete or prune is at work.
     fn waits_for_job(&mut self) -> Result<bool> {
         let purges = self.desk.index_state()?.purges;
         let waits = std::mem::replace(&mut self.purges, purges) != purges

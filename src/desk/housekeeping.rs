@@ -1,6 +1,5 @@
 //! What a server does on a schedule: finishing deletions that were cut off, and `[retention]`.
 
-use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -30,7 +29,7 @@ impl Desk {
         while !stop.is_cancelled() {
             let mut outcome = Ok(());
             if self.source.is_present() && is_due(&mut erasures_at, ERASURES_EVERY) {
-                outcome = self.finish_erasures().and_then(|()| self.retry_wals());
+                outcome = self.finish_erasures();
             }
             if self.readiness() == Readiness::Ready
                 && is_due(&mut retention_at, self.settings.retention.every)
@@ -42,15 +41,6 @@ impl Desk {
             }
             sleep(TICK);
         }
-    }
-
-    /// One try each time, since a try holds the agent up and a replicator may never let go.
-    fn retry_wals(&self) -> Result<()> {
-        if self.has_traces.swap(false, SeqCst) {
-            let are_cleared = self.source.try_clear_wal()? && self.own_store()?.clear_wal()?;
-            self.has_traces.fetch_or(!are_cleared, SeqCst);
-        }
-        Ok(())
     }
 
     fn apply_retention(&self, stop: &CancellationToken) -> Result<()> {

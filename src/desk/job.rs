@@ -1,13 +1,12 @@
 //! What deleting and pruning share: a job on some threads, its steps and its tally.
 
 use std::collections::HashSet;
-use std::sync::atomic::Ordering::SeqCst;
 
 use serde::Serialize;
 
 use super::{Desk, Error, Result};
-use crate::source::Parcel;
-use crate::store::{Filter, Lock};
+use crate::source::{Parcel, persist};
+use crate::store::{Durability, Filter, Lock};
 use crate::thread::{Phase, Thread};
 
 /// How many threads are planned at once, before any of them is erased.
@@ -129,6 +128,9 @@ impl Desk {
         let ids: Vec<_> = job.ids.iter().filter(|id| seen.insert(*id)).collect();
         let mut tally = Tally::default();
         for (index, group) in ids.chunks(GROUP).enumerate() {
+            if is_erasing {
+                self.write(Durability::Derived, |db| db.expect_wal_traces())?;
+            }
             self.look()?;
             work(group, &mut tally)?;
             if !(job.progress)(index * GROUP + group.len()) {
@@ -136,18 +138,23 @@ impl Desk {
             }
         }
         if is_erasing {
-            tally.wal_in_use = !self.clear_traces()?;
+            // Again, as another job may have emptied the WALs meanwhile.
+            self.write(Durability::Derived, |db| db.expect_wal_traces())?;
+            self.own_store()?.scrub()?;
+            tally.wal_in_use = !persist(|| self.clear_wals())?;
             self.usage.forget();
         }
         Ok(tally)
     }
 
-    /// False if a reader kept a WAL from being emptied.
-    pub(super) fn clear_traces(&self) -> Result<bool> {
-        self.own_store()?.scrub()?;
+    /// False if a reader kept us from it. Our file remembers that, and housekeeping tries again.
+    pub(super) fn clear_wals(&self) -> Result<bool> {
+        let traces = self.read(|db| db.wal_traces())?;
         let theirs = !self.source.is_present() || self.source.clear_wal()?;
         let are_cleared = self.own_store()?.clear_wal()? && theirs;
-        self.has_traces.fetch_or(!are_cleared, SeqCst);
+        if are_cleared {
+            self.write(Durability::Derived, |db| db.forget_wal_traces(traces))?;
+        }
         Ok(are_cleared)
     }
 }

@@ -29,7 +29,6 @@ mod walk;
 mod whole_file;
 
 use std::fs::File;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -72,8 +71,6 @@ pub struct Desk {
     acting: Mutex<()>,
     /// Held from reading threads to indexing them, so that an older reading never lands last.
     indexing: Mutex<()>,
-    /// A WAL may still hold text that this process erased.
-    has_traces: AtomicBool,
     started_at: Time,
 }
 
@@ -103,7 +100,6 @@ impl Desk {
             usage: usage::Survey::default(),
             acting: Mutex::default(),
             indexing: Mutex::default(),
-            has_traces: AtomicBool::new(false),
             started_at: Time::now(),
             settings,
         }

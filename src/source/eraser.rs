@@ -106,12 +106,8 @@ impl Source {
     }
 
     /// Empties the WAL, whose old frames still hold what was erased. False if a reader kept us from it.
-    pub fn clear_wal(&self) -> Result<bool> {
-        persist(|| self.try_clear_wal())
-    }
-
     /// This blocks the agent, so it is tried only when little is left to copy, and gives up early.
-    pub fn try_clear_wal(&self) -> Result<bool> {
+    pub fn clear_wal(&self) -> Result<bool> {
         let mut lease = self.writer()?;
         lease.busy_handler(Some(wait_briskly::<20>))?;
         let is_nearly_copied = checkpoint(&lease, "PASSIVE")?.is_some_and(|left| left < FEW_FRAMES);
@@ -121,7 +117,7 @@ impl Source {
     /// Rewrites the file without its free pages. This locks it for as long as it takes.
     pub fn compact(&self) -> Result<()> {
         // Another Threaddesk holds the file for moments at a time; an agent holds it throughout.
-        if !persist(|| Ok(!self.holder().is_present() && self.can_lock_alone()?))? {
+        if !persist(|| if self.holder().is_present() { Ok(false) } else { self.can_lock_alone() })? {
             return Err(Error::InUse);
         }
         let folder = self.path.parent().unwrap_or(&self.path);
@@ -134,7 +130,7 @@ impl Source {
         let lease = self.writer()?;
         lease.pragma_update(None, "temp_store_directory", folder.to_string_lossy())?;
         lease.execute_batch("PRAGMA temp_store = FILE; PRAGMA synchronous = FULL; VACUUM")?;
-        self.clear_wal().map(drop)
+        persist(|| self.clear_wal()).map(drop)
     }
 
     /// SQLite's own word that nobody has the file open, which holds where locks cannot be probed too.
@@ -164,7 +160,8 @@ fn checkpoint(connection: &Connection, mode: &str) -> Result<Option<i64>> {
     Ok((!was_blocked).then_some(frames - folded))
 }
 
-fn persist(mut attempt: impl FnMut() -> Result<bool>) -> Result<bool> {
+/// Repeats an attempt on the file until it gives true, for a few seconds at most.
+pub fn persist<E>(mut attempt: impl FnMut() -> std::result::Result<bool, E>) -> std::result::Result<bool, E> {
     let began = Instant::now();
     while !attempt()? {
         if began.elapsed() > PATIENCE {

@@ -20,7 +20,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use self::connections::Connections;
-pub use self::eraser::Eraser;
+pub use self::eraser::{Eraser, persist};
 pub use self::files::Holder;
 pub use self::reader::{Namespace, Reader};
 pub use self::survey::{Fingerprint, Parcel};

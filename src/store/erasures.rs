@@ -42,6 +42,19 @@ impl Db<'_> {
         })
     }
 
+    pub fn expect_wal_traces(&self) -> Result<()> {
+        self.run("UPDATE index_state SET wal_traces = wal_traces + 1", []).map(drop)
+    }
+
+    pub fn wal_traces(&self) -> Result<i64> {
+        self.number("SELECT wal_traces FROM index_state", [])
+    }
+
+    /// Unless more were expected since [`Self::wal_traces`] gave `cleared`.
+    pub fn forget_wal_traces(&self, cleared: i64) -> Result<()> {
+        self.run("UPDATE index_state SET wal_traces = 0 WHERE wal_traces = ?", [cleared]).map(drop)
+    }
+
     /// Removes all that we hold of a thread id, in any life. Tells whether it was in the index.
     pub fn purge(&self, thread_id: &str) -> Result<bool> {
         self.run("DELETE FROM lives WHERE thread_id = ?", [thread_id])?;

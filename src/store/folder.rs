@@ -4,13 +4,11 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use strum::VariantArray;
-
 use crate::platform;
 
 pub struct Folder(PathBuf);
 
-#[derive(Clone, Copy, strum::Display, VariantArray)]
+#[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Lock {
     /// The right to hand answers over and to send webhooks.
@@ -50,8 +48,6 @@ impl Folder {
             platform::create_private_file(&self.0.join(".gitignore"))?.write_all(b"*\n")?;
             platform::create_private_file(&self.database())?;
         }
-        // Made now, or a command run as root might make one that the folder's owner cannot open.
-        Lock::VARIANTS.iter().try_for_each(|lock| self.lock_file(*lock).map(drop))?;
         Ok(self.database())
     }
 

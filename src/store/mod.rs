@@ -21,7 +21,7 @@ mod text;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use r2d2_sqlite::SqliteConnectionManager;
@@ -44,7 +44,8 @@ use crate::codec::{AesKey, Blob};
 
 const MIGRATIONS: &[M<'_>] =
     &[M::up(include_str!("../../schema.sql")), M::up(include_str!("../../migrations/2.sql"))];
-const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(3);
+/// Every other writer waits while a checkpoint does.
+const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(100);
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
@@ -152,15 +153,12 @@ impl Store {
 
     /// Empties the WAL, whose old frames still hold what was deleted. False if a reader kept us from it.
     pub fn clear_wal(&self) -> Result<bool> {
-        // SQLite waits for readers and writers, but not for another process's checkpoint.
-        let began = Instant::now();
-        while self.writer.lock().query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
-            if began.elapsed() > CHECKPOINT_PATIENCE {
-                return Ok(false);
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        Ok(true)
+        let writer = self.writer.lock();
+        writer.busy_timeout(CHECKPOINT_TIMEOUT)?;
+        let was_blocked =
+            writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+        writer.busy_timeout(BUSY_TIMEOUT)?;
+        Ok(!was_blocked?)
     }
 
     /// Gives back the memory that a long run of indexing took.

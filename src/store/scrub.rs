@@ -27,6 +27,8 @@ impl Store {
             db.run("INSERT INTO texts (rowid, text) VALUES (0, ?)", [&canary])?;
             db.run("DELETE FROM texts WHERE rowid = 0", [])?;
             db.delete_securely(true)?;
+            // Or a merge of two or three segments is not taken up again once newer ones have come.
+            db.run("INSERT INTO texts (texts, rank) VALUES ('usermerge', 2)", [])?;
             db.merge(-PAGES_PER_STEP)
         })?;
         while self.write(Durability::Derived, |db| db.merge(PAGES_PER_STEP))? {

@@ -60,15 +60,17 @@ def test_the_index_keeps_no_word_of_the_many_threads_that_the_agent_deleted(chec
     assert "threaddesk.sqlite" not in files_holding(checkpoints, FIRST[3:])
 
 
-def test_a_wal_that_a_reader_pinned_is_emptied_once_it_lets_go(checkpoints, agent, serve):
-    server = serve()
+@pytest.mark.parametrize("whose", ["the agent's", "ours"])
+def test_a_wal_that_a_reader_pinned_is_emptied_once_it_lets_go(checkpoints, agent, serve, whose):
+    server, pinned = serve(), own_file(checkpoints) if whose == "ours" else checkpoints
     agent.run("chat-1", FIRST)
-    with connect(checkpoints) as reader:
+    server.wait_for_listed(["chat-1"], phase="finished")
+    with connect(pinned) as reader:
         reader.execute("BEGIN")
-        reader.execute("SELECT count(*) FROM checkpoints").fetchall()
-        assert server.http.delete("/threads/chat-1").status_code == 204
+        reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        deleted = command("delete", checkpoints, "chat-1", "--yes")
+        assert deleted.returncode == 1 and "still holds the text" in deleted.stdout
         assert agent.run("chat-2")["error"] is None
-        refused = command("delete", checkpoints, "chat-2", "--yes")
-        assert refused.returncode == 1 and "still holds the text" in refused.stdout
-    wal = checkpoints.name + "-wal"
-    wait_until(lambda: wal not in files_holding(checkpoints, FIRST), "the WAL to be emptied")
+        server.wait_for_listed(["chat-2"])
+    # The agent's own file may keep the word in pages that the agent freed.
+    wait_until(lambda: files_holding(checkpoints, FIRST) <= {checkpoints.name}, "the WALs to be emptied")
