@@ -129,6 +129,7 @@ impl Desk {
         let mut tally = Tally::default();
         for (index, group) in ids.chunks(GROUP).enumerate() {
             if is_erasing {
+                self.own_store()?.fold_wal()?;
                 self.write(Durability::Derived, |db| db.expect_wal_traces())?;
             }
             self.look()?;

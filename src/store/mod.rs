@@ -151,6 +151,11 @@ impl Store {
         Ok(outcome)
     }
 
+    /// For long work beside the agent, whose commits wait while the disk takes a whole WAL at once.
+    pub fn fold_wal(&self) -> Result<()> {
+        Ok(self.writer.lock().query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?)
+    }
+
     /// Empties the WAL, whose old frames still hold what was deleted. False if a reader kept us from it.
     pub fn clear_wal(&self) -> Result<bool> {
         let writer = self.writer.lock();

@@ -32,6 +32,7 @@ impl Store {
             db.merge(-PAGES_PER_STEP)
         })?;
         while self.write(Durability::Derived, |db| db.merge(PAGES_PER_STEP))? {
+            self.fold_wal()?;
             sleep(PAUSE);
         }
         // Merging a small index can keep its delete markers, and those hold the words. A word is
