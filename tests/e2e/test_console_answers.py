@@ -217,6 +217,7 @@ def test_retry_now_sends_a_webhook_that_was_put_off(open_agent, serve, page):
     with Receiver(lambda _body: 500) as hook:
         server = serve({"webhooks": [hook.listen().as_webhook(events=["thread.waiting"])]})
         open_agent().run("ask-1")
+        hook.wait_for(1)
         outbox = server.data_dir / "threaddesk.sqlite"
         put_off = "UPDATE outbox SET due_at = due_at * 2 WHERE attempts > 0 RETURNING 1"
         wait_until(lambda: query(outbox, put_off), "a failed delivery")

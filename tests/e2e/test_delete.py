@@ -9,11 +9,13 @@ from agent_file import (
     checkpoint_counts,
     clone,
     command,
+    connect,
     files_holding,
     fill,
     is_sound,
     langgraph,
     listed,
+    own_file,
     query,
     report,
     rows,
@@ -194,7 +196,9 @@ def test_the_command_deletes_only_what_matches_every_condition(checkpoints, sele
 def test_a_thread_that_no_longer_matches_is_spared_although_the_index_is_behind(checkpoints, serve):
     fill(checkpoints, "chat-1", "chat-2", plan="trial")
     server = serve()
-    server.process.send_signal(signal.SIGSTOP)  # it keeps the index, and so nobody else may update it
+    with connect(own_file(checkpoints)) as writer:
+        writer.execute("BEGIN IMMEDIATE")  # so that the server is not frozen in the middle of a write
+        server.process.send_signal(signal.SIGSTOP)  # it keeps the index, and so nobody else may update it
     fill(checkpoints, "chat-1", plan="paid")
     done = report("delete", checkpoints, "--where", "plan=trial", "--yes", code=1)
     assert done["skipped"] == [{"thread_id": "chat-1", "reason": "changed"}]
