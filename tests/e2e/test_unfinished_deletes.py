@@ -1,16 +1,10 @@
 """A delete that was planned and then cut off, and one made behind a server's back."""
 
-import sqlite3
 import subprocess
-from contextlib import closing
 
+from agent_file import connect, own_file, query
 from server import BINARY, environment, run_cli
 from waiting import wait_until
-
-
-def rows(path, sql):
-    with closing(sqlite3.connect(path)) as connection:
-        return connection.execute(sql).fetchall()
 
 
 def test_a_thread_that_was_still_whole_is_spared_once_it_is_written_again(serve, agent, checkpoints):
@@ -18,19 +12,17 @@ def test_a_thread_that_was_still_whole_is_spared_once_it_is_written_again(serve,
         agent.run(thread_id, "First")
     server = serve()
     server.stop()
-    with closing(sqlite3.connect(checkpoints)) as writer:
+    with connect(checkpoints) as writer:
         writer.execute("BEGIN IMMEDIATE")  # holds the command between its intent and its first batch
         arguments = [BINARY, "delete", checkpoints, "chat-back", "chat-gone", "--yes"]
         with subprocess.Popen(arguments, cwd=checkpoints.parent, env=environment({})) as command:
-            wait_until(
-                lambda: rows(server.data_dir / "threaddesk.sqlite", "SELECT 1 FROM erasures"), "the intent"
-            )
+            wait_until(lambda: query(own_file(checkpoints), "SELECT 1 FROM erasures"), "the intent")
             command.kill()
     agent.run("chat-back", "Second")
 
     server.restart()
     server.wait_for_listed(["chat-back"])
-    assert rows(checkpoints, "SELECT DISTINCT thread_id FROM checkpoints") == [("chat-back",)]
+    assert query(checkpoints, "SELECT DISTINCT thread_id FROM checkpoints") == [("chat-back",)]
     history = server.http.post("/threads/chat-back/history", json={"limit": 100}).json()
     assert history[-1]["metadata"]["step"] == -1
 
